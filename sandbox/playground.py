@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from nearkin.app.config import Config
+from nearkin.app.samples.readers import write_readers
 from nearkin.errors import NearkinError
 from sandbox.home import PROJECT, AirflowHome
-from sandbox.sample import write_sample
 from sandbox.server import AirflowServer
 
 _HOME = PROJECT / "var/airflow"
@@ -21,7 +21,7 @@ def up(port: int) -> None:
     yesterday = datetime.now(UTC).date() - timedelta(1)
     # Sample days must never mix with a user's own data, so another root gets none.
     if Path(config.root) == PROJECT / "var/data":
-        write_sample(Path(config.root), yesterday)
+        write_readers(Path(config.root), yesterday)
         print(f"Sample data up to {yesterday} is in {config.root}.")
     print("Starting Airflow...", flush=True)
     server.start()

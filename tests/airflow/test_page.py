@@ -6,11 +6,11 @@ from datetime import date
 import pytest
 
 from nearkin.app.config import Config
+from nearkin.app.samples.readers import write_readers
 from nearkin_airflow.deployment import Deployment
 from nearkin_airflow.page.app import pipeline
 from nearkin_airflow.page.look_up import look_up
 from nearkin_airflow.page.results import Shelf
-from sandbox.sample import write_sample
 
 CONFIG = """
 root = "data"
@@ -29,7 +29,7 @@ threads = 1
 def test_a_list_shows_titles_and_reasons_that_add_up_to_its_scores(tmp_path, nearkin, monkeypatch, ranker):
     monkeypatch.setattr("nearkin.ranking.learning.ROUNDS", 10)
     (config := tmp_path / "nearkin.toml").write_text(CONFIG)
-    write_sample(tmp_path / "data", date(2026, 3, 31), readers=600, days=10)
+    write_readers(tmp_path / "data", date(2026, 3, 31), readers=600, days=10)
     for day, used in (("2026-03-30", "none"), ("2026-03-31", ranker)):
         nearkin("recommend", "--config", config, "--pipeline", "shop", "--day", day, "--ranker", used)
     shop = Deployment("shop", Config.load(config))

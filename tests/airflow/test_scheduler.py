@@ -11,8 +11,8 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from nearkin.app.samples.readers import write_readers
 from sandbox.home import PROJECT
-from sandbox.sample import write_sample
 from tests.airflow.harness import Live, Site, wait_for, write_profiles
 from tests.items.reference import both_tables, write_rows
 
@@ -79,9 +79,9 @@ def live(tmp_path_factory, migrated_database, nearkin):
         # Nothing here changes a DAG, and a test that needs a parse asks for one.
         AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL="3600",
     )
-    write_sample(site.root, date(2026, 3, 31), readers=300, days=9)
+    write_readers(site.root, date(2026, 3, 31), readers=300, days=9)
     # Today's folder too, in case midnight passes before the scheduler looks.
-    write_sample(site.root, datetime.now(ZoneInfo("Europe/Berlin")).date(), readers=300, days=3)
+    write_readers(site.root, datetime.now(ZoneInfo("Europe/Berlin")).date(), readers=300, days=3)
     write_rows(site.root / "views/ds=20260301/a.csv", [("ann", MARKUP), ("ann", "b"), (MARKUP, "b")])
     write_rows(site.root / "{{ 7 * 7 }}.csv", [(1, 2), (1, 3), (2, 2)])
     by_hand(nearkin, site, "shop", DAYS[0])

@@ -1,7 +1,6 @@
 """Two weeks of an invented bookshop. Readers favour a genre or two, and their friends mostly share the first."""
 
-import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from itertools import product
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nearkin.app.samples.files import write_day, write_file
 from nearkin.arrays import Array
 
 DAYS = 14
@@ -35,7 +35,7 @@ class _Readers:
     activity: Array
 
 
-def write_sample(root: Path, last_day: date, readers: int = 2000, days: int = DAYS) -> None:
+def write_readers(root: Path, last_day: date, readers: int = 2000, days: int = DAYS) -> None:
     """Days that exist stay as they are. A root with other data in it is left alone."""
     if root.exists() and any(root.iterdir()) and not (root / _MARK).exists():
         return
@@ -53,13 +53,13 @@ def write_sample(root: Path, last_day: date, readers: int = 2000, days: int = DA
         activity=_ACTIVITY[random.choice(4, readers, p=[0.45, 0.3, 0.15, 0.1])]
         * random.lognormal(0, 0.3, (readers, 4)),
     )
-    _write(root / "catalogue.csv", ["item", "title"], ((1001 + book, title) for book, title in enumerate(titles)))
-    _write(root / "friendships.csv", ["user", "friend"], _friendships(people, random))
+    write_file(root / "catalogue.csv", ["item", "title"], ((1001 + book, title) for book, title in enumerate(titles)))
+    write_file(root / "friendships.csv", ["user", "friend"], _friendships(people, random))
     for day in (last_day - timedelta(back) for back in range(days)):
-        _write_day(root / "ratings", day, ["user", "item", "rating", "time"], _ratings(people, len(titles), day))
+        write_day(root / "ratings", day, ["user", "item", "rating", "time"], _ratings(people, len(titles), day))
         growth = 1 + day.toordinal() % 365 / 1000
         profiles = np.column_stack([np.arange(1, readers + 1), people.activity * growth]).astype(int)
-        _write_day(root / "profiles", day, ["id", "reputation", "up_votes", "down_votes", "views"], profiles.tolist())
+        write_day(root / "profiles", day, ["id", "reputation", "up_votes", "down_votes", "views"], profiles.tolist())
 
 
 def _ratings(people: _Readers, books: int, day: date) -> list[Sequence[object]]:
@@ -84,18 +84,3 @@ def _friendships(people: _Readers, random: np.random.Generator) -> list[Sequence
     other = np.where(random.random(len(seat)) < 0.85, near, random.integers(len(seated), size=len(seat)))
     pairs = np.unique(np.sort(np.column_stack([seated[seat], seated[other]]) + 1), axis=0)
     return list(pairs[pairs[:, 0] != pairs[:, 1]].tolist())
-
-
-def _write_day(table: Path, day: date, names: list[str], rows: Iterable[Sequence[object]]) -> None:
-    folder = table / f"dt={day}"
-    if not (folder / "_SUCCESS").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "part-0.csv").unlink(missing_ok=True)
-        _write(folder / "part-0.csv", names, rows)
-        (folder / "_SUCCESS").touch()
-
-
-def _write(file: Path, names: list[str], rows: Iterable[Sequence[object]]) -> None:
-    if not file.exists():
-        with file.open("w", newline="") as stream:
-            csv.writer(stream, lineterminator="\n").writerows([names, *rows])

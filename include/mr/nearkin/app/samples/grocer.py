@@ -1,14 +1,12 @@
 """An invented grocer. A customer has a brand and a few favourite meals, and an order is the makings of some."""
 
-import csv
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
-from nearkin.errors import InputError
-from nearkin.results.output import SUCCESS
+from nearkin.app.samples.files import write_day, write_file
 
 _DAYS = 28
 _BRANDS = {"Everyday": 0.8, "Hillside": 1.0, "Marlow's": 1.4}
@@ -56,11 +54,9 @@ class _Customer(NamedTuple):
     brand: str
 
 
-def write_grocer(folder: Path, last_day: date, customers: int) -> int:
-    """Returns the number of order lines. Only their dates depend on the day."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} is in use. Name a new or empty folder.")
-    random, rows = Random(0), 0
+def write_grocer(folder: Path, last_day: date, customers: int = 1500) -> None:
+    """Only the orders' dates depend on the day."""
+    random = Random(0)
     skus: dict[tuple[str, str], int] = {}
     catalogue: list[Sequence[object]] = []
     for department, products in _DEPARTMENTS.items():
@@ -72,7 +68,7 @@ def write_grocer(folder: Path, last_day: date, customers: int) -> int:
                 catalogue.append(
                     (sku, f"{brand} {product.lower()}", department, product, brand, f"{price * markup:.2f}", stock)
                 )
-    _write(folder / "catalogue.csv", ["sku", "title", "department", "kind", "brand", "price", "stock"], catalogue)
+    write_file(folder / "catalogue.csv", ["sku", "title", "department", "kind", "brand", "price", "stock"], catalogue)
     people = [_Customer(number + 1, random.sample(_MEALS, 3), random.choice([*_BRANDS])) for number in range(customers)]
     for number in range(_DAYS):
         day, lines = last_day - timedelta(_DAYS - 1 - number), []
@@ -80,10 +76,7 @@ def write_grocer(folder: Path, last_day: date, customers: int) -> int:
             who = "" if random.random() < _GUESTS_SHARE else customer.id
             moment = f"{day} {random.randint(7, 21):02d}:{random.randrange(60):02d}:00"
             lines += [(order, who, skus[choice], moment) for choice in _order(customer, random)]
-        _write(folder / f"orders/dt={day}/part-0.csv", ["order_id", "customer_id", "sku", "ordered_at"], lines)
-        (folder / f"orders/dt={day}" / SUCCESS).touch()
-        rows += len(lines)
-    return rows
+        write_day(folder / "orders", day, ["order_id", "customer_id", "sku", "ordered_at"], lines)
 
 
 def _order(customer: _Customer, random: Random) -> Iterator[tuple[str, str]]:
@@ -92,9 +85,3 @@ def _order(customer: _Customer, random: Random) -> Iterator[tuple[str, str]]:
     products += [product for product, share in _STAPLES.items() if random.random() < share]
     for product in dict.fromkeys(products):
         yield product, customer.brand if random.random() < 0.85 else random.choice([*_BRANDS])
-
-
-def _write(file: Path, names: list[str], rows: Iterable[Sequence[object]]) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with file.open("w", newline="") as stream:
-        csv.writer(stream, lineterminator="\n").writerows([names, *rows])

@@ -1,0 +1,1 @@
+"""Invented data, for the guides and the demo."""

@@ -9,5 +9,9 @@ class InputError(NearkinError):
     """Bad input or usage, which no retry mends. The message names the place, the cause and the remedy."""
 
 
+class RefusalError(InputError):
+    """A finished result wasn't published, because a guard or the quality gate found it suspect."""
+
+
 class CancelledError(NearkinError):
     """The run was stopped from outside."""

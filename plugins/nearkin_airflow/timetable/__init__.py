@@ -8,7 +8,7 @@ import pendulum
 from airflow.timetables.base import DagRunInfo, TimeRestriction, Timetable
 from airflow.timetables.trigger import CronPartitionTimetable
 
-from nearkin_airflow.picked_days import picked_days
+from nearkin_airflow.timetable.picked_days import picked_days
 
 
 class NightlyTimetable(CronPartitionTimetable):

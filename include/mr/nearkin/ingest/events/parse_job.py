@@ -42,6 +42,7 @@ class Portion:
 class Parse(Job[list[Portion]]):
     """For each piece, a task notes its ``blocks`` and ``guest_blocks``, and what it found."""
 
+    is_bookkeeping = True
     portions: list[list[Portion]]
     id_type: IdType
     timezone: str

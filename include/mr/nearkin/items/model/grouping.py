@@ -49,6 +49,7 @@ class Grouped:
 
 @dataclass(frozen=True)
 class ByUser(Job[list[StoredBlock]]):
+    is_quick = True
     carried: ClassVar[tuple[str, ...]] = ("ratings", "times")
     parsed: Parsed
     index: Location

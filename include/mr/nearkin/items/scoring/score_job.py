@@ -79,6 +79,10 @@ class Score(Job[Partition]):
     absent_users: list[Location]
     """Blocks of those who are known, and in no partition."""
 
+    @property
+    def is_quick(self) -> bool:
+        return self.ranker is None
+
     def splits(self) -> list[Partition]:
         return self.partitions
 

@@ -57,6 +57,7 @@ class PackedFiles:
 class PackUsers(Job[None]):
     """Also cuts the items into ranges that cost about the same to count."""
 
+    is_bookkeeping = True
     vectors: list[Location]
     user_count: int
     item_count: int

@@ -46,6 +46,7 @@ _COUNTING_SECONDS, _WEIGHING_SECONDS = (0.3e-9, 3e-9), (1e-9, 30e-9)
 
 @dataclass(frozen=True)
 class CountShared(ByItemRange):
+    is_quick = True
     needs_ratings = False
     index: Location
     model: Model

@@ -28,6 +28,7 @@ _BYTES_PER_ITEM = 48
 
 @dataclass(frozen=True)
 class IndexItems(Job[list[StoredBlock]]):
+    is_bookkeeping = True
     parsed: Parsed
     partitions: int
     catalogue: Location | None

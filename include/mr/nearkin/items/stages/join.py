@@ -24,6 +24,7 @@ from nearkin.storage import Location
 
 @dataclass(frozen=True)
 class JoinColumns(Job[Location]):
+    is_quick = True
     preferences: list[Location]
     directory: Location
     holds_own: bool

@@ -23,6 +23,7 @@ from nearkin.storage import Location
 
 @dataclass(frozen=True)
 class KeyByItem(Job[Location]):
+    is_quick = True
     vectors: list[Location]
     item_count: int
 

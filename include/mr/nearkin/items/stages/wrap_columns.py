@@ -21,6 +21,7 @@ from nearkin.storage import Location
 
 @dataclass(frozen=True)
 class WrapColumns(Job[None]):
+    is_quick = True
     columns: list[Location]
     popularity: Location
     number_type: str

@@ -1,17 +1,20 @@
-"""The kernel cache, as seen by one process after another."""
+"""The kernel cache, as seen by one process after another, and what passes into and out of machine code."""
 
 import os
-import shutil
 import subprocess
 import sys
-from pathlib import Path
+import time
+from threading import Thread
 
+import numpy as np
 import pytest
 
-import nearkin
+from nearkin.kernels.compile import kernel
 
 KERNELS = """
+import numpy as np
 from nearkin.kernels.compile import kernel
+from theirs import STEP, stepped
 
 @kernel
 def zeroed(x): return x + 1
@@ -23,16 +26,25 @@ def truncated(x): return x + 2
 def flipped(x): return x + 3
 
 @kernel
-def emptied(x): return x + 4
+def emptied(x): return x + STEP
 
 @kernel
-def whole(x): return x + 5
+def whole(x): return np.full(1, stepped(x))
+"""
+THEIRS = """
+from nearkin.kernels.compile import inlined
+STEP = {step}
+
+@inlined
+def stepped(x): return x + {inlined}
 """
 PROGRAM = """
-import mine
-kernels = [mine.zeroed, mine.truncated, mine.flipped, mine.emptied, mine.whole]
-assert [kernel(x) for x in (1, 0.5) for kernel in kernels] == [2, 3, 4, 5, 6, 1.5, 2.5, 3.5, 4.5, 5.5]
-print(*(kernel.__name__ for kernel in kernels if kernel.stats.cache_misses))
+import sys, mine, theirs
+from nearkin.kernels.compile import compiled
+found = [mine.zeroed(1), mine.truncated(1), mine.flipped(1), mine.emptied(1), *mine.whole(1).tolist(), mine.zeroed(0.5)]
+assert found == [2, 3, 4, 1 + theirs.STEP, theirs.stepped.__wrapped__(1), 1.5]
+assert ("numba" in sys.modules) == bool(compiled)
+print(*(name.removeprefix("mine.") for name in compiled))
 """
 DAMAGE = {
     "zeroed": lambda data: bytes(len(data)),
@@ -40,26 +52,81 @@ DAMAGE = {
     "flipped": lambda data: data[:999] + bytes([data[999] ^ 1]) + data[1000:],
     "emptied": lambda data: b"",
 }
-ALL = [*DAMAGE, "whole"]
+ALL = [*DAMAGE, "whole", "zeroed"]
 
 
 @pytest.fixture
-def compiled(tmp_path):
-    """Runs a process on a copy of the package, and gives the kernels that it had to compile."""
-    shutil.copytree(Path(nearkin.__file__).parent, tmp_path / "nearkin")
+def start(tmp_path):
+    """Starts a process that prints the kernels that it had to compile."""
     (tmp_path / "mine.py").write_text(KERNELS)
-    environment = os.environ | {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    return lambda: subprocess.check_output([sys.executable, "-c", PROGRAM], env=environment, text=True).split()
+    (tmp_path / "theirs.py").write_text(THEIRS.format(step=4, inlined=5))
+    given = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
+    return lambda **variables: subprocess.Popen(
+        [sys.executable, "-c", PROGRAM], cwd=tmp_path, env=given | variables, text=True, stdout=subprocess.PIPE
+    )
 
 
-def test_a_kernel_is_compiled_again_only_after_damage_or_a_change_of_source(compiled, tmp_path):
-    assert compiled() == ALL
+def compiled(process):
+    printed, _ = process.communicate()
+    assert process.returncode == 0
+    return printed.split()
+
+
+def test_a_kernel_is_compiled_once_and_again_only_after_damage_or_a_change(start, tmp_path):
+    together = [start(), start()]
+    assert sorted(name for process in together for name in compiled(process)) == sorted(ALL)
     for name, damage in DAMAGE.items():
-        for file in tmp_path.glob(f"cache/**/mine.{name}-*"):
+        for file in tmp_path.glob(f"cache/kernels/mine.{name}-*"):
             file.write_bytes(damage(file.read_bytes()))
-    assert compiled() == list(DAMAGE)
-    assert compiled() == []
-    for source in ("mine.py", "nearkin/kernels/selection.py"):
-        with (tmp_path / source).open("a") as file:
-            file.write("\n")
-        assert compiled() == ALL
+    assert compiled(start()) == [*DAMAGE, "zeroed"]
+    (tmp_path / "mine.py").write_text(f"# Only a comment is new.\n{KERNELS}")
+    assert compiled(start()) == []
+    (tmp_path / "theirs.py").write_text(THEIRS.format(step=6, inlined=7))
+    assert compiled(start()) == ["emptied", "whole"]
+    assert compiled(start(NUMBA_CPU_NAME="generic")) == ALL
+
+
+def test_kernels_run_with_nowhere_to_keep_them(start, tmp_path):
+    assert compiled(start(NUMBA_CACHE_DIR=str(tmp_path / "mine.py"))) == ALL
+
+
+@kernel
+def _corner(values):
+    return values[0, 1], np.empty(values[0, 0], np.uint8)
+
+
+def test_each_type_and_layout_of_array_has_code_of_its_own():
+    values = np.arange(16).reshape(4, 4)
+    assert [_corner(one)[0] for one in (values, values.T, values[:, ::2], values.astype(np.uint8))] == [1, 4, 2, 1]
+
+
+def test_an_error_in_machine_code_is_raised():
+    with pytest.raises(MemoryError):
+        _corner(np.full((2, 2), 2**60))
+
+
+def test_what_the_cache_could_not_tell_apart_is_refused():
+    with pytest.raises(TypeError, match="not list"):
+        _corner([[1, 2]])
+    with pytest.raises(TypeError, match="wouldn't notice a change"):
+        kernel(lambda: os.EX_OK)()
+
+
+@kernel
+def _hold(state, rounds):
+    state[0] = 1
+    for _ in range(rounds):
+        state[2 + state[1]] += 1
+        if state[3]:
+            break
+
+
+def test_other_threads_run_during_a_kernel():
+    state = np.zeros(4, np.int64)
+    thread = Thread(target=_hold, args=(state, 2**33))
+    thread.start()
+    while thread.is_alive() and not state[0]:
+        time.sleep(0.001)
+    state[1] = 1
+    thread.join()
+    assert state[3] == 1

@@ -27,7 +27,7 @@ def own_process(command: Callable[[], int]) -> NoReturn:
     with suppress(BrokenPipeError):
         sys.stdout.flush()
         sys.stderr.flush()
-    # Every file is closed by now. Taking numba's objects apart one by one would add a tenth to a typical run.
+    # Every file is closed by now. Taking the libraries' objects apart one by one would add a tenth to a small run.
     os._exit(status)
 
 

@@ -1,105 +1,132 @@
-"""The one way that kernels are compiled: cached, free of the GIL, and with strict floating point."""
+"""The one way that kernels are compiled: cached, free of the GIL, and with strict floating point.
 
-import hashlib
-import os
-import pickle
-from collections.abc import Callable
-from contextlib import suppress
-from importlib.resources import files
-from pathlib import Path
+numba is imported only to compile. A process that finds its kernels in the cache links their machine code without it.
+"""
+
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property, update_wrapper
 from threading import Lock
-from typing import Any, TypeVar, cast
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, Literal, TypeVar, cast
 
-import numba
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
-from numba.core.serialize import dumps
-
-from nearkin.contract.checksums import checksum
-from nearkin.storage.local import LocalLocation
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_configuring = Lock()
+compiled: list[str] = []
+"""The kernels that this process had to compile, once for each set of argument types."""
+
+_C_ORDER, _FORTRAN_ORDER, _WRITEABLE = 0x1, 0x2, 0x400
+_NUMBERS = int, float, np.number, np.bool_, type(None)
+_translating = Lock()
 
 
-def _cache_folder() -> str:
-    """Outside the install, which may be read-only, and named after the shared kernels that others inline."""
-    sources = sorted((file for file in files(__package__).iterdir() if file.name.endswith(".py")), key=str)
-    version = hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()[:16]
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "nearkin"  # noqa: PTH111
-    return str(Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache) / f"kernels-{version}")
+class Kernel:
+    """A function, with its machine code for each set of argument types that it has been called with."""
+
+    def __init__(self, function: Callable[..., Any], role: Literal["kernel", "inlined", "intrinsic"]) -> None:
+        update_wrapper(self, function)
+        self._function, self._role = cast(FunctionType, function), role
+        self._linked: dict[Hashable, Callable[..., Any]] = {}
+        self._linking = Lock()
+
+    def __call__(self, *arguments: Any) -> Any:
+        types = tuple(map(_type_of, arguments))
+        if types not in self._linked:
+            with self._linking:
+                if types not in self._linked:
+                    self._linked[types] = self._link(types, arguments)
+        return self._linked[types](*arguments)
+
+    @cached_property
+    def _globals(self) -> dict[str, Any]:
+        """The globals that it reads. Their values are compiled in."""
+        names = (name for code in _nested(self._function.__code__) for name in code.co_names)
+        return {name: self._function.__globals__[name] for name in names if name in self._function.__globals__}
+
+    @cached_property
+    def definition(self) -> str:
+        """Its code, and every constant and kernel that the code reaches: wherever they are, and without comments."""
+        return _definition((self._role, self._function.__code__, *self._globals.items()))
+
+    def _link(self, types: Hashable, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        from nearkin.kernels.machine_code import MachineCode, linked
+
+        name = f"{self._function.__module__}.{self._function.__qualname__}"
+
+        def translate() -> MachineCode:
+            with _translating:
+                from nearkin.kernels.translation import translated
+
+                compiled.append(name)
+                return translated(self._for_numba(), arguments)
+
+        return linked(name, f"{self.definition} {types}", translate)
+
+    def _for_numba(self) -> FunctionType:
+        """The function, with numba's own kind of callee in place of each kernel that it calls."""
+        callees = {name: value._as_callee for name, value in self._globals.items() if isinstance(value, Kernel)}
+        return FunctionType(self._function.__code__, self._function.__globals__ | callees)
+
+    @cached_property
+    def _as_callee(self) -> object:
+        from nearkin.kernels.translation import CALLEES
+
+        return CALLEES[self._role](self._for_numba())
 
 
-_CACHE_FOLDER = _cache_folder()
+def _type_of(value: Any) -> Hashable:
+    """It tells apart all that numba does."""
+    if isinstance(value, np.ndarray):
+        flags = value.flags.num
+        return value.dtype, value.ndim, flags & _C_ORDER or flags & _FORTRAN_ORDER, flags & _WRITEABLE
+    if isinstance(value, _NUMBERS):
+        return type(value)
+    if isinstance(value, tuple):
+        return type(value), getattr(value, "_fields", None), *map(_type_of, value)
+    raise TypeError(f"A kernel takes arrays, numbers, None and tuples of those, and not {type(value).__name__}.")
 
 
-class _CacheFiles:
-    """A file for each compiled form of a kernel, with its checksum: numba would run damaged machine code."""
-
-    def __init__(self, stem: str, source_stamp: object) -> None:
-        self._stem = stem
-        self._source_stamp = repr(source_stamp).encode()
-
-    def load(self, key: object) -> Any:
-        try:
-            saved_checksum, _, saved = self._file(key).read_bytes().partition(b" ")
-        except OSError:
-            return None
-        if self._checksum(saved) != saved_checksum:
-            return None
-        saved_key, compiled = pickle.loads(saved)
-        return compiled if saved_key == key else None
-
-    def save(self, key: object, compiled: object) -> None:
-        saved = dumps((key, compiled))
-        # On a full disk the kernel still runs.
-        with suppress(OSError):
-            self._file(key).write_bytes(self._checksum(saved) + b" " + saved)
-
-    def _checksum(self, saved: bytes) -> bytes:
-        """It covers the source's stamp, so what an older source compiled is never even unpickled."""
-        return checksum(self._source_stamp + saved).encode()
-
-    def _file(self, key: object) -> LocalLocation:
-        return LocalLocation.of(f"{self._stem}.{checksum(f'{numba.__version__} {key}'.encode())}.kernel")
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
 
 
-class _QuickCache(FunctionCache):  # type: ignore[misc]
-    """Before it looks for a kernel, numba's own cache sets up the whole compiler, which imports half of scipy.
-
-    Compiled code needs only the runtime. On a miss, compiling sets up the rest.
-    """
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        stem = f"{self.cache_path}/{self._impl.filename_base}"
-        self._cache_file = _CacheFiles(stem, self._impl.locator.get_source_stamp())
-
-    def load_overload(self, signature: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        return self._load_overload(signature, target_context)
+def _definition(value: Any) -> str:
+    match value:
+        case Kernel():
+            return value.definition
+        case CodeType():
+            return _definition((value.co_code, value.co_argcount, value.co_names, value.co_consts))
+        case tuple():
+            return f"({getattr(value, '_fields', '')} {' '.join(map(_definition, value))})"
+        case np.ndarray() | np.generic():
+            return repr((type(value), value.dtype, value.shape, value.tobytes()))
+        case ModuleType(__name__="numpy" | "math"):
+            return value.__name__
+        case type():
+            return repr((value, getattr(value, "_fields", None)))
+        case int() | float() | str() | bytes() | np.dtype() | None:
+            return repr(value)
+    raise TypeError(f"A kernel can't read {value!r}, for the cache wouldn't notice a change in it.")
 
 
 def kernel(function: Function) -> Function:
-    with _configuring:
-        # numba reads this setting when it wraps a function; other users of numba keep their own.
-        theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
-        try:
-            compiled = numba.njit(nogil=True, error_model="numpy")(function)
-            # With no folder to write to, each process compiles for itself.
-            with suppress(RuntimeError):
-                compiled._cache = _QuickCache(function)
-            return cast(Function, compiled)
-        finally:
-            numba.config.CACHE_DIR = theirs
+    return cast(Function, Kernel(function, "kernel"))
 
 
 def inlined(function: Function) -> Function:
     """A step of a kernel's inner loop, compiled into its caller so that it costs no call."""
-    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+    return cast(Function, Kernel(function, "inlined"))
+
+
+def intrinsic(function: Callable[..., Any]) -> Any:
+    """As ``numba.extending.intrinsic``. The function imports what it needs of numba itself."""
+    return Kernel(function, "intrinsic")
 
 
 @kernel
 def start_compiler() -> None:
-    """The first call of any kernel sets numba up, even if the kernel is cached."""
+    """The first call of any kernel loads the linker."""

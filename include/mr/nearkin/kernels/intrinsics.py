@@ -2,17 +2,18 @@
 
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from nearkin.kernels.compile import intrinsic
 
 
-def _prefetch(_typing_context: Any, array: Any, index: Any) -> tuple[Any, Any]:
+@intrinsic
+def prefetch(_typing_context: Any, array: Any, index: Any) -> tuple[Any, Any]:
     """``prefetch(array, index)`` lets a loop wait for several cache misses at once.
 
     The index is flat. It can't fault, so the index may be past the end.
     """
+    from llvmlite import ir
+    from numba import types
+    from numba.core import cgutils
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
@@ -27,8 +28,11 @@ def _prefetch(_typing_context: Any, array: Any, index: Any) -> tuple[Any, Any]:
     return types.void(array, types.int64), generate
 
 
-def _load_word(_typing_context: Any, data: Any, index: Any) -> tuple[Any, Any]:
+@intrinsic
+def load_word(_typing_context: Any, data: Any, index: Any) -> tuple[Any, Any]:
     """``load_word(data, index)`` reads eight bytes at any alignment."""
+    from llvmlite import ir
+    from numba import types
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         start = context.make_array(signature.args[0])(context, builder, arguments[0]).data
@@ -38,15 +42,13 @@ def _load_word(_typing_context: Any, data: Any, index: Any) -> tuple[Any, Any]:
     return types.uint64(data, types.uint64), generate
 
 
-def _trailing_zeros(_typing_context: Any, word: Any) -> tuple[Any, Any]:
+@intrinsic
+def trailing_zeros(_typing_context: Any, word: Any) -> tuple[Any, Any]:
     """``trailing_zeros(word)`` is the position of the lowest set bit. There must be one."""
+    from numba import types
+    from numba.core import cgutils
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], cgutils.true_bit)
 
     return types.uint64(types.uint64), generate
-
-
-trailing_zeros: Any = intrinsic(_trailing_zeros)
-prefetch: Any = intrinsic(_prefetch)
-load_word: Any = intrinsic(_load_word)

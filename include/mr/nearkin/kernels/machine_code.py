@@ -1,0 +1,161 @@
+"""Keeps kernels' machine code in the user's cache, and links it into this process.
+
+The code is numba's own, with the wrapper that unpacks Python's arguments and releases the GIL. It needs LLVM's linker
+and three small C modules of numba, which load in a tenth of the time that the whole package takes.
+"""
+
+import builtins
+import ctypes
+import fcntl
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from importlib.machinery import EXTENSION_SUFFIXES
+from importlib.resources import files
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, cast
+
+import llvmlite
+import numpy as np
+from llvmlite import binding as llvm
+from xxhash import xxh3_128_hexdigest
+
+Made = TypeVar("Made")
+
+
+class MachineCode(NamedTuple):
+    object_file: bytes
+    entry: str
+    """The symbol of the function that Python calls."""
+    environment: str
+    """The symbol of the variable through which that function finds its ``constants``."""
+    constants: list[Any]
+
+
+def linked(name: str, definition: str, translate: Callable[[], MachineCode]) -> Callable[..., Any]:
+    code = _cached(name, definition, translate)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+    for object_file in (_UNPICKLE, code.object_file):
+        engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
+    environment = _dynfunc.Environment({})
+    environment.consts.extend(code.constants)
+    ctypes.c_void_p.from_address(engine.get_global_value_address(code.environment)).value = id(environment)
+    entry = engine.get_function_address(code.entry)
+    return cast(Callable[..., Any], _dynfunc.make_function(sys.modules[__name__], name, "", entry, environment, engine))
+
+
+def _cached(name: str, definition: str, make: Callable[[], Made]) -> Made:
+    """Of the processes that want the same code, one makes it while the others wait."""
+    key = xxh3_128_hexdigest(f"{_TOOLS} {definition}".encode())
+    path = FOLDER / f"{name}-{key}"
+    with suppress(OSError):
+        if kept := _undamaged(path.read_bytes(), key):
+            return cast(Made, pickle.loads(kept))
+    made = None
+    # With no folder to write to, or a full disk, each process compiles for itself.
+    with suppress(OSError):
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        with path.open("ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            if kept := _undamaged(path.read_bytes(), key):
+                return cast(Made, pickle.loads(kept))
+            saved = pickle.dumps(made := make())
+            file.truncate(0)
+            file.write(_checksum(saved, key) + b" " + saved)
+    return make() if made is None else made
+
+
+def _undamaged(contents: bytes, key: str) -> bytes | None:
+    checksum, _, saved = contents.partition(b" ")
+    return saved if checksum == _checksum(saved, key) else None
+
+
+def _checksum(saved: bytes, key: str) -> bytes:
+    return xxh3_128_hexdigest(key.encode() + saved).encode()
+
+
+def _tools() -> str:
+    """All that machine code depends on, besides its kernel and the types of the arguments."""
+    sources = _NUMBA / "_version.py", *(files(__package__) / name for name in ("machine_code.py", "translation.py"))
+    options = sorted(pair for pair in os.environ.items() if pair[0].startswith("NUMBA_") and "CACHE" not in pair[0])
+    processor = llvm.get_process_triple(), llvm.get_host_cpu_name(), _features()
+    versions = sys.version, np.__version__, llvmlite.__version__
+    return repr((versions, processor, options, [xxh3_128_hexdigest(source.read_bytes()) for source in sources]))
+
+
+def _features() -> str:
+    """LLVM can't list them on every system, and numba then uses none."""
+    with suppress(RuntimeError):
+        return str(llvm.get_host_cpu_features().flatten())
+    return ""
+
+
+def _folder() -> Path:
+    """Outside the install, which may be read-only."""
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "nearkin"  # noqa: PTH111
+    return Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache) / "kernels"
+
+
+def _target_machine() -> Any:
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
+
+
+def _c_module(name: str) -> Any:
+    """One of numba's, without the package. If that is imported later, it shares the module's state."""
+    full_name = f"numba.{name}"
+    if module := sys.modules.get(full_name):
+        return module
+    spec = spec_from_file_location(full_name, _NUMBA / (name.replace(".", "/") + EXTENSION_SUFFIXES[0]))
+    assert spec is not None
+    module = module_from_spec(spec)
+    sys.modules.pop(full_name, None)
+    return module
+
+
+def _declare_runtime() -> None:
+    """The symbols that machine code refers to, as numba declares them."""
+    runtime = _c_module("core.runtime._nrt_python")
+    runtime.memsys_use_cpython_allocator()
+    symbols = {"_Py_NoneStruct": id(None), "nearkin_loads": id(_loads)}
+    symbols |= {name if name[0] == "_" else f"NRT_{name}": address for name, address in runtime.c_helpers.items()}
+    for module in (_c_module("_helperlib"), _dynfunc):
+        symbols |= {f"numba_{name}": address for name, address in module.c_helpers.items()}
+    for value in vars(builtins).values():
+        if isinstance(value, type) and issubclass(value, BaseException):
+            symbols[f"PyExc_{value.__name__}"] = id(value)
+    for name, address in symbols.items():
+        llvm.add_symbol(name, address)
+
+
+def _own_unpickle() -> bytes:
+    """Machine code unpickles the class of each array that it returns, and numba's function for that imports numba.
+
+    A callback in Python wouldn't do: Ctrl-C would be raised inside it, where ctypes can't pass it on.
+    """
+    module = llvm.parse_assembly("""
+        @nearkin_loads = external global i8
+        declare i8* @PyBytes_FromStringAndSize(i8*, i64)
+        declare i8* @PyObject_CallFunctionObjArgs(i8*, ...)
+        declare void @Py_DecRef(i8*)
+        define i8* @numba_unpickle(i8* %data, i32 %size, i8* %digest) {
+            %length = sext i32 %size to i64
+            %bytes = call i8* @PyBytes_FromStringAndSize(i8* %data, i64 %length)
+            %object = call i8* (i8*, ...) @PyObject_CallFunctionObjArgs(i8* @nearkin_loads, i8* %bytes, i8* null)
+            call void @Py_DecRef(i8* %bytes)
+            ret i8* %object
+        }
+    """)
+    return bytes(_target_machine().emit_object(module))
+
+
+llvm.initialize_native_target()
+llvm.initialize_native_asmprinter()
+_NUMBA = Path(cast(Any, find_spec("numba")).origin).parent
+FOLDER, _TOOLS = _folder(), _tools()
+_dynfunc, _loads = _c_module("_dynfunc"), cache(pickle.loads)
+_declare_runtime()
+_UNPICKLE = _cached("unpickle", "", _own_unpickle)

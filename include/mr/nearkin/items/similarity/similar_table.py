@@ -13,6 +13,9 @@ from nearkin.kernels.grouping import rows_and_ranks
 from nearkin.kernels.numbering import named
 from nearkin.kernels.sparse import Rows
 
+# Explaining a list reads a row group for each of its user's items, so they are small.
+_GROUP_ROWS = 1 << 15
+
 
 class ColumnsTable:
     def __init__(self, writer: TableWriter, ids: pa.Array) -> None:
@@ -23,8 +26,9 @@ class ColumnsTable:
         rows, ranks = rows_and_ranks(columns.offsets)
         if starts_with_own.any():
             ranks -= starts_with_own[rows].astype(np.int32)
-        items, neighbours = named(rows, self._ids[first_item:]), named(columns.columns, self._ids)
-        self._writer.write(items, to_arrow(ranks), neighbours, to_arrow(columns.values))
+        for group in (slice(first, first + _GROUP_ROWS) for first in range(0, len(rows), _GROUP_ROWS)):
+            items, neighbours = named(rows[group], self._ids[first_item:]), named(columns.columns[group], self._ids)
+            self._writer.write(items, to_arrow(ranks[group]), neighbours, to_arrow(columns.values[group]))
 
 
 @contextmanager

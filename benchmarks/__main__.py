@@ -1,4 +1,4 @@
-"""``python -m benchmarks [NAME...]`` runs the named suites, or all that need no cluster."""
+"""``python -m benchmarks [NAME...]`` runs the named suites, or else ``ratios``."""
 
 import argparse
 import compileall
@@ -7,13 +7,11 @@ from pathlib import Path
 
 import nearkin
 
-SUITES = ("recommend", "cosine", "distances", "groups")
-
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("suites", nargs="*", metavar="NAME", help=f"a module of this package: {', '.join(SUITES)}, ...")
+parser.add_argument("suites", nargs="*", metavar="NAME", default=["ratios"], help="a module of this package")
 parser.add_argument("--repeats", type=int, default=3, help="timed runs of each contender (default: 3)")
 arguments = parser.parse_args()
 # pip compiles an installed package, as it did the peers. An editable one may not have been.
 compileall.compile_dir(Path(nearkin.__file__).parent, quiet=1)
-for suite in arguments.suites or SUITES:
+for suite in arguments.suites:
     import_module(f"benchmarks.{suite}").main(arguments.repeats)

@@ -7,9 +7,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from statistics import median
+
+from nearkin.kernels.machine_code import FOLDER as KERNELS
 
 THREADS = 2
 SCRATCH = Path("var/bench").absolute()
@@ -19,7 +21,7 @@ NEARKIN = str(Path(sys.executable).with_name("nearkin"))
 # A child's peak memory starts from its parent's at the fork, so a process that holds nothing does the starting.
 _STARTER = (
     "import os, sys; _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[2], sys.argv[2:]), 0); "
-    "open(sys.argv[1], 'w').write(str(usage.ru_maxrss)); sys.exit(status != 0)"
+    "open(sys.argv[1], 'w').write(f'{usage.ru_maxrss} {usage.ru_utime + usage.ru_stime}'); sys.exit(status != 0)"
 )
 
 
@@ -36,16 +38,22 @@ class Contender:
 class Measurement:
     seconds: float
     peak_bytes: int
+    cpu_seconds: float
 
 
 def measure(contender: Contender, environment: Mapping[str, str] | None = None) -> Measurement:
     if contender.output.is_dir():
         shutil.rmtree(contender.output)
     contender.output.unlink(missing_ok=True)
-    with tempfile.NamedTemporaryFile("r") as peak:
+    return measure_command(contender, environment)
+
+
+def measure_command(contender: Contender, environment: Mapping[str, str] | None = None) -> Measurement:
+    """With its output as it is."""
+    with tempfile.NamedTemporaryFile("r") as usage:
         started = time.perf_counter()
         finished = subprocess.run(
-            [sys.executable, "-S", "-c", _STARTER, peak.name, *map(str, contender.command)],
+            [sys.executable, "-S", "-c", _STARTER, usage.name, *map(str, contender.command)],
             env={**os.environ, **(environment or {})},
             capture_output=True,
             text=True,
@@ -53,17 +61,26 @@ def measure(contender: Contender, environment: Mapping[str, str] | None = None) 
         seconds = time.perf_counter() - started
         if finished.returncode:
             sys.exit(f"{contender.name} failed:\n{finished.stderr}")
-        return Measurement(seconds, int(peak.read()) * (1 if sys.platform == "darwin" else 1024))
+        peak, cpu_seconds = usage.read().split()
+        return Measurement(seconds, int(peak) * (1 if sys.platform == "darwin" else 1024), float(cpu_seconds))
+
+
+def measure_warm(contender: Contender) -> Measurement:
+    """A run during which a kernel was compiled doesn't count."""
+    kernels = set(KERNELS.glob("*"))
+    measured = measure(contender)
+    return measured if set(KERNELS.glob("*")) == kernels else measure(contender)
+
+
+def typical(runs: Sequence[Measurement]) -> Measurement:
+    """The median times and the greatest peak."""
+    seconds, peaks, cpu_seconds = zip(*map(astuple, runs), strict=True)
+    return Measurement(median(seconds), max(peaks), median(cpu_seconds))
 
 
 def race(contenders: Sequence[Contender], repeats: int) -> dict[str, Measurement]:
-    """Each contender's median time and greatest peak. The first, Nearkin, runs once before to warm its kernel cache."""
-    measure(contenders[0])
-    rounds = [[measure(contender) for contender in contenders] for _ in range(repeats)]
-    return {
-        contender.name: Measurement(median(run.seconds for run in runs), max(run.peak_bytes for run in runs))
-        for contender, runs in zip(contenders, zip(*rounds, strict=True), strict=True)
-    }
+    rounds = [[measure_warm(contender) for contender in contenders] for _ in range(repeats)]
+    return {one.name: typical(runs) for one, runs in zip(contenders, zip(*rounds, strict=True), strict=True)}
 
 
 def cold_seconds(contender: Contender) -> float:

@@ -17,7 +17,7 @@ def _written(name: str, rows: list[list[str]]) -> Path:
     return file
 
 
-def _ratings() -> dict[str, Path]:
+def public_ratings() -> dict[str, Path]:
     with gzip.open(PUBLIC_DATA / "epinions/train.tsv.gz", "rt") as lines:
         epinions = [[*line.split(), "1"] for line in lines]
     with gzip.open(PUBLIC_DATA / "movietweetings/ratings.dat.gz", "rt") as lines:
@@ -29,7 +29,7 @@ def main(repeats: int) -> None:
     if not PUBLIC_DATA.is_dir():
         print(f"Skipped real data: there is no {PUBLIC_DATA}.")
         return
-    for name, source in _ratings().items():
+    for name, source in public_ratings().items():
         contenders = [recommend.nearkin(source), *(recommend.peer(peer, source) for peer in recommend.PEERS)]
         print_race(name, race(contenders, repeats))
     users = ElementTree.parse(PUBLIC_DATA / "stackexchange/Users.xml").getroot()

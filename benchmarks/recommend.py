@@ -1,4 +1,4 @@
-"""``nearkin recommend`` beside similaripy and implicit."""
+"""``nearkin recommend`` beside implicit too, its floor, its first run, and its rows within little memory."""
 
 import sys
 from itertools import zip_longest
@@ -21,7 +21,7 @@ def nearkin(source: Path, name: str = "nearkin", *options: str | int, threads: i
 
 
 def peer(name: str, source: Path) -> Contender:
-    output = SCRATCH / f"{name}.parquet"
+    output = SCRATCH / f"{''.join(filter(str.isalnum, name))}.parquet"
     return Contender(name, [sys.executable, "-m", "benchmarks.recommend_peers", name, source, output, THREADS], output)
 
 

@@ -24,6 +24,11 @@ class Workload:
     shift: float
     slope: float
 
+    @property
+    def popularity(self) -> np.ndarray:
+        weights = (np.arange(self.items) + self.shift) ** -self.slope
+        return weights / weights.sum()
+
 
 WORKLOADS = {
     "dense10m": Workload(users=70_000, items=10_700, base=20, spread=88.0, shift=60, slope=1.45),
@@ -44,8 +49,7 @@ def ratings_file(name: str, scale: float = 1.0) -> Path:
 
 def _write(workload: Workload, users: int, file: Path) -> None:
     random = np.random.default_rng(0)
-    popularity = (np.arange(workload.items) + workload.shift) ** -workload.slope
-    popularity /= popularity.sum()
+    popularity = workload.popularity
     ids_by_rank = 1 + random.permutation(workload.items)
     with csv.CSVWriter(file, _SCHEMA, write_options=csv.WriteOptions(include_header=False)) as writer:
         for start in range(1, users + 1, _BATCH_USERS):

@@ -1,5 +1,6 @@
 """What Airflow loads through the distribution's ``airflow.plugins`` entry point."""
 
+import os
 from typing import Any
 
 from airflow.plugins_manager import AirflowPlugin
@@ -24,3 +25,10 @@ class NearkinPlugin(AirflowPlugin):
     external_views = [  # noqa: RUF012
         {"name": "Nearkin", "href": page_url(), "destination": "nav", "url_route": "nearkin"},
     ]
+
+    @classmethod
+    def on_load(cls, *args: Any, **kwargs: Any) -> None:
+        if os.environ.get("NEARKIN_PRELOAD", "").lower() in ("1", "true"):
+            from nearkin_airflow.preload import preload
+
+            preload()

@@ -77,16 +77,19 @@ def assert_same_result(ours, theirs):
 def on_both_engines(nearkin, hdfs, upload, tmp_path):
     """Runs a verb here and on YARN, checks that rows and counters are equal, and returns the two results.
 
-    Each Path among the arguments is copied to HDFS for the second run. A job on YARN takes about ten seconds.
+    Each Path among the arguments is copied to HDFS for the second run. A small job on YARN takes about five
+    seconds, and twice that with ``in_containers``.
 
         local, yarn = on_both_engines("recommend", ratings_path, "--top", 3, "--partitions", 2)
     """
 
-    def run(*arguments, compare=assert_same_result):
+    def run(*arguments, compare=assert_same_result, in_containers=False):
         name = uuid4().hex[:6]
         nearkin(*arguments, "--output", tmp_path / name)
         on_hdfs = [upload(argument) if isinstance(argument, Path) else argument for argument in arguments]
-        nearkin(*on_hdfs, "--output", hdfs / name, "--engine", "hadoop", "--threads", 2)
+        config = tmp_path / f"{name}.toml"
+        config.write_text(f'root = "{hdfs}"\nhadoop.always_containers = {json.dumps(in_containers)}')
+        nearkin(*on_hdfs, "--output", hdfs / name, "--engine", "hadoop", "--threads", 2, "--config", config)
         local, yarn = Result.open(locate(str(tmp_path / name))), Result.open(hdfs / name)
         compare(yarn, local)
         return local, yarn

@@ -60,12 +60,19 @@ class Digests(Job):
 
 
 @dataclass(frozen=True)
+class Bookkeeping(Digests):
+    is_bookkeeping = True
+
+
+@dataclass(frozen=True)
 class Unlucky(Digests):
-    """On a cluster, a container dies, a Python dies, and a task is so slow that Hadoop starts a second attempt."""
+    """The master that runs it dies. Then a container dies, a Python dies, and a task is so slow that it gets a twin."""
 
     marks: Location | None = None
 
     def midway(self, where, task):
+        if os.environ["CONTAINER_ID"].endswith("_000001"):
+            os.killpg(0, signal.SIGKILL)
         if where not in ("map-a", "map-b", "reduce-9"):
             return
         if (self.marks / where).exists():

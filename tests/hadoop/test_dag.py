@@ -13,7 +13,7 @@ from tests.hadoop.conftest import assert_same_result
 
 CONFIG = """
 engine = "hadoop"
-hadoop = {{ python = "{python}", containers = 2 }}
+hadoop = {{ python = "{python}", containers = 2, always_containers = false }}
 
 [pipelines.example]
 kind = "item_recommendations"
@@ -59,6 +59,16 @@ def live(tmp_path_factory, cluster, root, python, worked_example):
         yield live
 
 
+@pytest.fixture
+def in_containers(live):
+    """Each task reads the file anew."""
+    config = live.site.home.folder.parent / "nearkin.toml"
+    usual = config.read_text()
+    config.write_text(usual.replace("always_containers = false", "always_containers = true"))
+    yield
+    config.write_text(usual)
+
+
 def yarn_link(live, dag_id, run_id, task):
     links = live.call("GET", f"dags/{dag_id}/dagRuns/{run_id}/taskInstances/{task}/links")
     return links["extra_links"]["YARN application"]
@@ -88,6 +98,7 @@ def test_the_worked_example(live, root, cluster, nearkin, tmp_path, worked_examp
     assert application["finalStatus"] == "SUCCEEDED" and application["name"].endswith(f"example/{run}/user_vectors")
 
 
+@pytest.mark.usefixtures("in_containers")
 def test_movietweetings_with_a_container_killed(live, root, python, shared, nearkin, tmp_path):
     file = shared / "data/movietweetings/ratings.dat.gz"
     (root / file.name).write_bytes(file.read_bytes())
@@ -103,6 +114,7 @@ def test_movietweetings_with_a_container_killed(live, root, python, shared, near
     assert counting["LAUNCHED_MAP_TASKS"] - 1 >= 2 and counting["LAUNCHED_REDUCE_TASKS"] >= 2
 
 
+@pytest.mark.usefixtures("in_containers")
 def test_a_failed_task_shows_its_traceback(live, root, python, worked_example):
     (root / "broken.csv").write_bytes(worked_example.read_bytes())
     python.with_suffix(".next").write_text('set -- -S "$@"')  # no site-packages
@@ -112,6 +124,7 @@ def test_a_failed_task_shows_its_traceback(live, root, python, worked_example):
     assert "Traceback (most recent call last)" in log and "ModuleNotFoundError: No module named" in log
 
 
+@pytest.mark.usefixtures("in_containers")
 def test_stopping_a_task_kills_its_application(live, root, cluster, python, worked_example):
     (root / "slow.csv").write_bytes(worked_example.read_bytes())
     python.with_suffix(".next").write_text("sleep 600")

@@ -10,7 +10,8 @@ VECTORS = RANDOM.lognormal(size=(600, 4)) * (RANDOM.random((600, 1)) < 0.5)
 
 def test_all_pairs_and_then_the_nearest_are_scipys(on_both_engines, nearkin, tmp_path):
     file = write_users(tmp_path / "users.csv", IDS, VECTORS)
-    local, yarn = on_both_engines("distances", file, "--partitions", 2)
+    local, yarn = on_both_engines("distances", file, "--partitions", 2, in_containers=True)
+    assert yarn.manifest.stages["pairwise_distance"].engine_counters["LAUNCHED_REDUCE_TASKS"] >= 2
     assert_same_pairs(yarn.read("distances"), expected_pairs(IDS, VECTORS))
     assert len(yarn.parts("distances")) == 2
     assert yarn.manifest.stages["pairwise_distance"].reported == local.manifest.stages["pairwise_distance"].reported

@@ -17,12 +17,14 @@ from nearkin.contract.progress import Progress
 from nearkin.contract.settings import JobSettings
 from nearkin.contract.task import Destination
 from nearkin.engines.hadoop.budget import container_megabytes, make_budget
+from nearkin.engines.hadoop.client import Client
 from nearkin.engines.hadoop.engine import HadoopEngine
+from nearkin.engines.hadoop.placing import Needs
 from nearkin.engines.hadoop.settings import HadoopSettings
 from nearkin.engines.local.engine import LocalEngine
 from nearkin.errors import CancelledError, InputError, NearkinError
 from nearkin.storage import locate
-from tests.hadoop.jobs import Digests, Faulty, Unlucky, Waiting
+from tests.hadoop.jobs import Bookkeeping, Digests, Faulty, Unlucky, Waiting
 
 BUDGET = Budget(workers=2, task_bytes=256 << 20, preferred_bytes=256 << 20)
 
@@ -81,22 +83,69 @@ def test_dying_and_duplicate_attempts_change_nothing(hdfs, tmp_path):
     assert result.engine_counters["LAUNCHED_MAP_TASKS"] >= 4
     assert result.engine_counters["SHUFFLE_BYTES"] > 9 << 20
     assert heard.shares[-1] == (1, 1)
+    assert "It ran inside its application master, and now gets containers." in heard.messages[0]
     assert any("Hadoop will try that task again" in message for message in heard.messages)
+
+
+def test_a_small_job_runs_inside_its_master(hdfs, tmp_path):
+    (hdfs / "salt").write_bytes(b"salt")
+    job, local = Digests(hdfs / "salt"), locate(str(tmp_path / "work"))
+    expected = LocalEngine(BUDGET).run(job, Destination(local, "f"), Progress())
+    result = engine().run(job, Destination(hdfs / "work", "f"), Progress())
+    assert (result.reports, files(hdfs / "work")) == (expected.reports, files(local))
+    assert [result.engine_counters[name] for name in ("JOBS", "NUM_UBER_SUBMAPS", "NUM_UBER_SUBREDUCES")] == [1, 1, 1]
+
+
+def test_small_bookkeeping_needs_no_yarn(hdfs):
+    (hdfs / "salt").write_bytes(b"salt")
+    result = engine(command="false").run(Bookkeeping(hdfs / "salt"), Destination(hdfs / "work", "f"), Progress())
+    assert result.mapped == list("abcde") and (hdfs / "work/mapped/a").exists()
+    with pytest.raises(NearkinError, match="Bookkeeping failed on YARN"):
+        always = engine(command="false", always_containers=True)
+        always.run(Bookkeeping(hdfs / "salt"), Destination(hdfs / "other", "f"), Progress())
+
+
+def test_a_job_is_placed_by_the_files_that_it_names(hdfs):
+    def master(job):
+        found = Needs.of(job, job.splits()).in_master(replace(BUDGET, task_bytes=768 << 20))
+        return found and (found.mappers, found.reducers, found.megabytes)
+
+    (hdfs / "small").write_bytes(bytes(256 << 10))
+    (hdfs / "large").write_bytes(bytes(257 << 10))
+    assert master(Digests(hdfs / "small")) == master(Bookkeeping(hdfs / "large")) == (1, 1, 1280)
+    assert master(Digests(hdfs / "large")) is master(Bookkeeping(hdfs)) is None
+    assert master(Waiting(hdfs / "large")) == (1, 0, 2048)
+
+
+def test_a_job_that_somebody_kills_is_not_run_again(hdfs):
+    heard, running = Heard(), engine()
+    with ThreadPoolExecutor() as pool:
+        job = pool.submit(running.run, Waiting(hdfs / "started"), Destination(hdfs / "work", "f"), heard)
+        try:
+            wait_for(lambda: heard.url, job)
+            Client(HadoopSettings()).kill("job" + heard.url.rstrip("/").rpartition("application")[2])
+            wait_for(lambda: job.done() or heard.messages)
+        finally:
+            running.cancel()
+    assert "KILLED" in str(job.exception()) and heard.messages == []
 
 
 def test_bad_input_comes_back_as_it_was_raised_and_ends_the_job(hdfs, cluster):
     heard = Heard()
     with pytest.raises(InputError) as raised:
-        engine().run(Faulty("map", InputError), Destination(hdfs / "a b[1]*" / "work", "f"), heard)
+        engine(always_containers=True).run(
+            Faulty("map", InputError), Destination(hdfs / "a b[1]*" / "work", "f"), heard
+        )
     assert str(raised.value) == "ratings.csv, line 7: «é» is no rating."
     assert cluster.application(heard.url)["finalStatus"] == "KILLED"
     assert heard.messages == []
 
 
 def test_an_exception_comes_back_with_its_traceback_and_commits_nothing(hdfs):
+    heard = Heard()
     with pytest.raises(NearkinError, match=r"(?s)Traceback.*jobs.py.*in reduce.*ZeroDivisionError: in reduce"):
-        engine().run(Faulty("reduce"), Destination(hdfs / "work", "f"), Progress())
-    assert files(hdfs) == {}
+        engine().run(Faulty("reduce"), Destination(hdfs / "work", "f"), heard)
+    assert (files(hdfs), heard.messages) == ({}, [])
 
 
 def test_a_retry_kills_what_a_dead_worker_left_and_stopping_kills_its_own(hdfs, cluster):
@@ -140,7 +189,7 @@ def listening_addresses():
 def work():
     progress = Progress()
     progress.link = print
-    engine().run(*pickle.load(sys.stdin.buffer), progress)
+    engine(always_containers=True).run(*pickle.load(sys.stdin.buffer), progress)
 
 
 def test_an_unknown_queue_is_named(hdfs):

@@ -46,6 +46,16 @@ class Job(ABC, Generic[Split]):
         return 1
 
     @property
+    def is_quick(self) -> bool:
+        """Whether it gets through tens of MiB of the files that it names in a second, so that they tell its time."""
+        return self.is_bookkeeping
+
+    @property
+    def is_bookkeeping(self) -> bool:
+        """Whether it only parses, numbers or repacks. While its files are small, a cluster leaves it to the driver."""
+        return False
+
+    @property
     def name(self) -> str:
         return type(self).__name__
 

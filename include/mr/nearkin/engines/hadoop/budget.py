@@ -7,7 +7,12 @@ from nearkin.contract.settings import JobSettings
 from nearkin.engines.hadoop.settings import HadoopSettings
 from nearkin.units import parse_bytes
 
-JAVA_HEAP_MB = 400
+# By default a JVM reserves over 1 GiB more, which YARN's check of virtual memory counts. It only moves bytes here,
+# so the optimising compiler would cost more than it gains. A site may name a collector, and two would clash.
+JAVA_OPTIONS = (
+    "-Xmx400m -XX:CompressedClassSpaceSize=96m -XX:ReservedCodeCacheSize=64m -XX:ParallelGCThreads=2 "
+    "-XX:TieredStopAtLevel=1"
+)
 SORT_BUFFER_MB = 160
 _OVERHEAD = 1 << 30
 """The JVM, Python with its libraries loaded, and small side inputs."""

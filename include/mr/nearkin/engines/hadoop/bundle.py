@@ -17,6 +17,7 @@ import nearkin
 from nearkin.contract.job import Job
 from nearkin.engines.hadoop.scratch import Scratch
 from nearkin.errors import InputError
+from nearkin.storage import Location
 from nearkin.storage.local import LocalLocation
 
 # Their names in a container's folder.
@@ -67,15 +68,29 @@ def launcher(python: str, code: bytes, scratch: Scratch) -> bytes:
 
 def pickled_for_nodes(value: object) -> bytes:
     data = io.BytesIO()
-    _RefusingLocalFiles(data).dump(value)
+    _Pickler(data).dump(value)
     return data.getvalue()
 
 
-class _RefusingLocalFiles(pickle.Pickler):
+def files_named_by(value: object) -> set[Location]:
+    pickler = _Pickler(io.BytesIO())
+    pickler.dump(value)
+    return pickler.named
+
+
+class _Pickler(pickle.Pickler):
+    """Notes each file that it meets, and refuses one that the nodes can't read."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.named: set[Location] = set()
+
     def reducer_override(self, value: object) -> Any:
         if isinstance(value, LocalLocation):
             raise InputError(
                 f"The hadoop engine can't read {value}, which is on this machine only. "
                 "Copy it to HDFS and give its hdfs:// URL, or use the local engine."
             )
+        if isinstance(value, Location):
+            self.named.add(value)
         return NotImplemented

@@ -1,10 +1,12 @@
-"""Runs each job as a Pydoop job on YARN. Only descriptions of work, and the tasks' reports, pass through here."""
+"""Runs jobs as Pydoop jobs on YARN, where ``placing`` says. Of those, only the tasks' reports come back here."""
 
 import hashlib
 import time
 from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from threading import Event
 from typing import Any
 from uuid import uuid4
@@ -16,9 +18,11 @@ from nearkin.contract.progress import Progress
 from nearkin.contract.task import Destination, TaskReport
 from nearkin.engines.hadoop.bundle import Order
 from nearkin.engines.hadoop.client import Client, JobState, Submission
+from nearkin.engines.hadoop.placing import Containers, Needs
 from nearkin.engines.hadoop.scratch import Exit, Failure, Outcome, Scratch, task_name
 from nearkin.engines.hadoop.settings import HadoopSettings
-from nearkin.engines.hadoop.submitting import Containers, Submitter
+from nearkin.engines.hadoop.submitting import Submitter
+from nearkin.engines.local.engine import LocalEngine
 from nearkin.errors import CancelledError, InputError, NearkinError
 from nearkin.storage import Location
 from nearkin.storage.hdfs import HdfsLocation
@@ -26,12 +30,19 @@ from nearkin.storage.hdfs import HdfsLocation
 _POLL_SECONDS = 0.2
 _LONG_WAIT_SECONDS = 60
 _COLLECTING_THREADS = 8
+_DRIVER_THREADS = 2
+
+
+class _MayPassError(NearkinError):
+    """A job failed, but by no fault of its own, and nobody killed it."""
 
 
 class HadoopEngine(Engine):
     def __init__(self, budget: Budget, settings: HadoopSettings, owner: str) -> None:
         self._client = Client(settings)
-        self._submitter = Submitter(self._client, budget, settings)
+        self._submitter = Submitter(self._client, settings)
+        self._driver = LocalEngine(replace(budget, workers=min(budget.workers, _DRIVER_THREADS)))
+        self._always_containers = settings.always_containers
         self._budget = budget
         self._timeout = settings.timeout
         self._owner = owner
@@ -39,13 +50,27 @@ class HadoopEngine(Engine):
 
     def cancel(self) -> None:
         self._cancelled.set()
+        self._driver.cancel()
 
     def run(self, job: Job[Any], destination: Destination, progress: Progress) -> JobResult:
         self._check_not_cancelled()
         if not isinstance(destination.folder, HdfsLocation):
             raise InputError("The hadoop engine writes to HDFS. Give an hdfs:// URL as the root, or as the output.")
         splits = job.splits()
-        containers = Containers.of(len(splits), job.keys if job.reduces else 0, self._budget)
+        needs = Needs.of(job, splits)
+        if not self._always_containers:
+            if job.is_bookkeeping and needs.is_small:
+                return self._driver.run(job, destination, progress)
+            if master := needs.in_master(self._budget):
+                try:
+                    return self._run_on_yarn(job, splits, master, destination, progress)
+                except _MayPassError as error:
+                    progress.tell(f"{error}\nIt ran inside its application master, and now gets containers.")
+        return self._run_on_yarn(job, splits, needs.in_containers(self._budget), destination, progress)
+
+    def _run_on_yarn(
+        self, job: Job[Any], splits: Sequence[Any], containers: Containers, destination: Destination, progress: Progress
+    ) -> JobResult:
         order = Order(job, destination.fingerprint, Scratch(destination.folder / f"_job-{uuid4().hex}"))
 
         # The marker stands while a job may be running, so it tells a retry to look for one.
@@ -61,8 +86,8 @@ class HadoopEngine(Engine):
 
         submission = None
         try:
-            submission = self._submitter.submit(order, splits, containers, f"{job.name} for {self._owner}", tag)
-            self._watch(submission, order, progress)
+            with self._submitter.submit(order, splits, containers, f"{job.name} for {self._owner}", tag) as submission:
+                self._watch(submission, order, progress)
             return _collect(order.scratch, containers, destination.folder, submission.state)
         finally:
             if submission is None or self._ensure_ended(submission, progress):
@@ -125,7 +150,8 @@ def _explain(name: str, state: JobState, failures: list[Failure]) -> NearkinErro
     heading = f"{name} failed on YARN" + (f" ({state.url})." if state.url else ".")
     if final := [failure for failure in failures if failure.is_final]:
         return NearkinError(f"{heading}\n{final[0].text}")
-    return NearkinError("\n".join([heading, _log(state), *(failure.text for failure in failures[-1:])]))
+    kind = _MayPassError if any("failed with state FAILED" in line for line in state.last_lines) else NearkinError
+    return kind("\n".join([heading, _log(state), *(failure.text for failure in failures[-1:])]))
 
 
 def _collect(scratch: Scratch, containers: Containers, destination: Location, state: JobState) -> JobResult:
@@ -135,6 +161,7 @@ def _collect(scratch: Scratch, containers: Containers, destination: Location, st
 
     mappers, reducers = outcomes("m", containers.mappers), outcomes("r", containers.reducers)
     counters = Counter({"JOBS": 1, "SHUFFLE_BYTES": state.counters.get("REDUCE_SHUFFLE_BYTES", 0), **state.counters})
+    counters["SIDE_INPUT_BYTES"] = containers.side_input_bytes
     for outcome in (*mappers, *reducers):
         counters.update(outcome.counters)
     return JobResult(list(_by_number(mappers).values()), _by_number(reducers), dict(counters))

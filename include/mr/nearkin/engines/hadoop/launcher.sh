@@ -13,6 +13,8 @@ export NEARKIN_SECRET_FILE
 # Without Kerberos a container may run as the NodeManager's user; its files must belong to the job's.
 export HADOOP_USER_NAME=$USER
 export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONFAULTHANDLER=1 PYTHONUTF8=1
+# YARN checks virtual memory too. Arrow's own allocator reserves 1 GiB of it, and glibc's 64 MiB a thread.
+export ARROW_DEFAULT_MEMORY_POOL=system MALLOC_ARENA_MAX=2 TOKIO_WORKER_THREADS=2
 
 run() {
     if ! command -v "$python" >/dev/null; then

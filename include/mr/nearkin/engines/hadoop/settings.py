@@ -28,6 +28,11 @@ class HadoopSettings(BaseModel):
     queue: str | None = Field(None, min_length=1, description="YARN queue. By default the cluster's own choice.")
     containers: int = Field(8, ge=1, description="Tasks of a job that run at once, unless a pipeline sets threads.")
     container_memory: str = Field("2G", description="Memory of a task's container, unless a pipeline sets memory.")
+    always_containers: bool = Field(
+        False,
+        description="Give every job's tasks containers of their own. Otherwise a small job runs inside its "
+        "application master, and a small one that only parses, numbers or repacks runs where it was started.",
+    )
     python: str | None = Field(
         None, min_length=1, description="Python on the nodes, or inside the archive. By default the path of this one."
     )

@@ -1,11 +1,12 @@
 """Turns a job into what Pydoop's submitter takes: files on HDFS, properties and arguments."""
 
 import io
+import secrets
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from math import ceil
+from contextlib import contextmanager
+from tempfile import NamedTemporaryFile
 from typing import Any
 from urllib.parse import quote
 
@@ -13,17 +14,15 @@ import pydoop
 from pydoop.config import PIPES_EXTERNALSPLITS_URI
 from pydoop.mapreduce.pipes import OpaqueSplit, write_opaque_splits
 
-from nearkin.contract.budget import Budget
 from nearkin.engines.hadoop import bundle
-from nearkin.engines.hadoop.budget import JAVA_HEAP_MB, SORT_BUFFER_MB, container_megabytes
+from nearkin.engines.hadoop.budget import JAVA_OPTIONS, SORT_BUFFER_MB
 from nearkin.engines.hadoop.client import Client, Submission
+from nearkin.engines.hadoop.placing import Containers
 from nearkin.engines.hadoop.settings import HadoopSettings
 from nearkin.engines.hadoop.shuffle import GROUP_BY_KEY
 from nearkin.storage import Location
 from nearkin.storage.hdfs import HdfsLocation
 
-# A container takes seconds to start, so it runs several splits or keys in turn; a failure loses no more than these.
-_MOST_TASKS_A_CONTAINER = 16
 _LAUNCHER = "launcher.sh"
 _SPLITS = "splits"
 
@@ -35,39 +34,35 @@ _FIXED_PROPERTIES = {
     "mapreduce.job.ubertask.enable": "false",
     # It slows the shuffle of blocks twentyfold.
     "mapreduce.map.output.compress": "false",
-    "mapreduce.map.java.opts": f"-Xmx{JAVA_HEAP_MB}m",
-    "mapreduce.reduce.java.opts": f"-Xmx{JAVA_HEAP_MB}m",
+    "mapreduce.map.java.opts": JAVA_OPTIONS,
+    "mapreduce.reduce.java.opts": JAVA_OPTIONS,
     "mapreduce.task.io.sort.mb": str(SORT_BUFFER_MB),
     "mapreduce.reduce.shuffle.input.buffer.percent": "0.5",
     "mapreduce.client.progressmonitor.pollinterval": "200",
+    "yarn.client.application-client-protocol.poll-interval-ms": "50",
+}
+_IN_MASTER_PROPERTIES = {
+    "mapreduce.job.ubertask.enable": "true",
+    "yarn.app.mapreduce.am.command-opts": JAVA_OPTIONS,
+    "yarn.app.mapreduce.am.job.task.listener.thread-count": "1",
+    # A master sleeps for this long before it reports the job's end.
+    "yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms": "100",
+    # The engine makes the second try, in containers. A master that YARN preempts is started again all the same,
+    # and must not trust mappers whose output went with the first.
+    "mapreduce.am.max-attempts": "1",
+    "yarn.app.mapreduce.am.job.recovery.enable": "false",
 }
 
 
-@dataclass(frozen=True)
-class Containers:
-    """How many containers a job's splits, and its keys, are dealt out to."""
-
-    mappers: int
-    reducers: int
-
-    @classmethod
-    def of(cls, splits: int, keys: int, budget: Budget) -> "Containers":
-        def needed_for(tasks: int) -> int:
-            waves = ceil(tasks / _MOST_TASKS_A_CONTAINER / budget.workers)
-            return min(tasks, max(waves * budget.workers, budget.partitions or 1))
-
-        return cls(needed_for(splits), needed_for(keys))
-
-
 class Submitter:
-    def __init__(self, client: Client, budget: Budget, settings: HadoopSettings) -> None:
+    def __init__(self, client: Client, settings: HadoopSettings) -> None:
         self._client = client
-        self._budget = budget
         self._settings = settings
 
+    @contextmanager
     def submit(
         self, order: bundle.Order, splits: Sequence[Any], containers: Containers, title: str, tag: str
-    ) -> Submission:
+    ) -> Iterator[Submission]:
         folder = order.scratch.folder
         assert isinstance(folder, HdfsLocation)
         self._upload(order, splits, containers)
@@ -75,7 +70,7 @@ class Submitter:
         cached |= {bundle.side_input_name(position): file for position, file in enumerate(order.job.side_inputs())}
         properties = {
             **_FIXED_PROPERTIES,
-            **self._resources(order.job.side_inputs()),
+            **self._resources(containers),
             "mapreduce.job.tags": f"nearkin,{tag}",
             "mapreduce.job.cache.files": ",".join(f"{_uri(file)}#{name}" for name, file in cached.items()),
             PIPES_EXTERNALSPLITS_URI: str(folder / _SPLITS),
@@ -87,14 +82,17 @@ class Submitter:
             *("-reduces", str(containers.reducers)),
             *("-writer", "org.apache.hadoop.mapreduce.lib.output.NullOutputFormat"),
         ]
-        return self._client.submit(title, pydoop.jar_path(), properties, arguments)
+        with NamedTemporaryFile(buffering=0) as credentials:
+            if containers.in_master:
+                credentials.write(_job_token())
+                properties |= {**_IN_MASTER_PROPERTIES, "mapreduce.job.credentials.binary": credentials.name}
+            yield self._client.submit(title, pydoop.jar_path(), properties, arguments)
 
-    def _resources(self, side_inputs: Sequence[Location]) -> dict[str, str]:
-        mapped = sum(entry.size for file in set(side_inputs) if (entry := file.stat()))
-        properties = {}
+    def _resources(self, containers: Containers) -> dict[str, str]:
+        properties = {"yarn.app.mapreduce.am.resource.mb": str(containers.megabytes)} if containers.in_master else {}
         for phase in ("map", "reduce"):
-            properties[f"mapreduce.{phase}.memory.mb"] = str(container_megabytes(self._budget, mapped))
-            properties[f"mapreduce.job.running.{phase}.limit"] = str(self._budget.workers)
+            properties[f"mapreduce.{phase}.memory.mb"] = str(containers.megabytes)
+            properties[f"mapreduce.job.running.{phase}.limit"] = str(containers.at_once)
         if self._settings.queue:
             properties["mapreduce.job.queuename"] = self._settings.queue
         if self._settings.archive:
@@ -113,7 +111,6 @@ class Submitter:
         ]
         splits_file = io.BytesIO()
         write_opaque_splits([OpaqueSplit(payload) for payload in payloads], splits_file)
-        bundle.pickled_for_nodes(list(order.job.side_inputs()))
         code = bundle.code_zip(type(order.job).__module__)
         folder = order.scratch.folder
         uploads = {
@@ -125,6 +122,16 @@ class Submitter:
         }
         with ThreadPoolExecutor(len(uploads)) as pool:
             list(pool.map(Location.write_bytes, uploads, uploads.values()))
+
+
+def _job_token() -> bytes:
+    """Pydoop's Java and Python know each other by the job token's password, and only containers are given that token.
+
+    This is a file of Hadoop's credentials with a stand-in: one token, under that name, and no secret keys.
+    """
+    name, identifier, password, kind, service = b"JobToken", b"", secrets.token_bytes(32), b"nearkin.pipes", b""
+    token = b"".join(bytes([len(field)]) + field for field in (name, identifier, password, kind, service))
+    return b"HDTS\0\1" + token + b"\0"
 
 
 def _uri(file: Location | str) -> str:

@@ -79,6 +79,18 @@
     </profile>
 
     <profile>
+      <!-- The key server behind encryption zones. It is a web service with jars of its own, and serves any Hadoop 3. -->
+      <id>kms</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.hadoop</groupId>
+          <artifactId>hadoop-kms</artifactId>
+          <version>3.3.6</version>
+        </dependency>
+      </dependencies>
+    </profile>
+
+    <profile>
       <!-- Pydoop 2.0.0 calls IOUtils.cleanup, which Hadoop 3.4 removed, so its jar compiles against 3.3. -->
       <id>pydoop</id>
       <dependencies>

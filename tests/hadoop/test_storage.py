@@ -1,9 +1,13 @@
 import io
 import pickle
+import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from select import select
+from socketserver import BaseRequestHandler, ThreadingTCPServer
+from threading import Thread
 
 import numpy as np
 import pytest
@@ -121,14 +125,58 @@ def test_unreachable_is_not_absent(closed_port, silent_port):
             locate(f"hdfs://127.0.0.1:{port}/file", timeout=3).exists()
 
 
-def test_a_nameservice_fails_over(hdfs, closed_port):
-    (hdfs / "file").write_bytes(b"here")
-    properties = {
-        "dfs.ha.namenodes.pair": "down,up",
-        "dfs.namenode.rpc-address.pair.down": f"127.0.0.1:{closed_port}",
-        "dfs.namenode.rpc-address.pair.up": hdfs.authority,
+def pair(first, second):
+    return {
+        "dfs.ha.namenodes.pair": "first,second",
+        "dfs.namenode.rpc-address.pair.first": first,
+        "dfs.namenode.rpc-address.pair.second": second,
     }
-    assert locate(f"hdfs://pair{hdfs.path}/file", properties).read_bytes() == b"here"
+
+
+def test_a_nameservice_fails_over_from_a_namenode_that_is_down_or_hangs(hdfs, closed_port, silent_port):
+    (hdfs / "file").write_bytes(b"here")
+    for port in (closed_port, silent_port):
+        assert locate(f"hdfs://pair{hdfs.path}/file", pair(f"127.0.0.1:{port}", hdfs.authority)).read_bytes() == b"here"
+
+
+@pytest.fixture
+def forgetful_port(hdfs):
+    """The NameNode behind a relay that passes a rename on, and hangs up before the answer."""
+    host, port = hdfs.authority.split(":")
+
+    class Relay(BaseRequestHandler):
+        def handle(self):
+            renaming = False
+            with socket.create_connection((host, port)) as namenode:
+                while True:
+                    (source, *_), _, _ = select([self.request, namenode], [], [])
+                    data = source.recv(1 << 16)
+                    if not data or (source is namenode and renaming):
+                        return
+                    renaming |= b"rename2" in data
+                    (self.request if source is namenode else namenode).sendall(data)
+
+    with ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
+        server.daemon_threads = True
+        Thread(target=server.serve_forever).start()
+        yield server.server_address[1]
+        server.shutdown()
+
+
+def test_a_rename_whose_answer_is_lost_counts_once(hdfs, forgetful_port):
+    (hdfs / "draft/part").write_bytes(b"here")
+    folder = locate(f"hdfs://pair{hdfs.path}", pair(f"127.0.0.1:{forgetful_port}", hdfs.authority))
+    (folder / "draft").rename(folder / "final")
+    assert [entry.name for entry in hdfs.entries()] == ["final"]
+    assert (hdfs / "final/part").read_bytes() == b"here"
+
+
+def test_a_host_without_a_port_is_reached(hdfs, monkeypatch):
+    host, port = hdfs.authority.split(":")
+    monkeypatch.setattr("nearkin.storage.hdfs.client._DEFAULT_PORT", int(port))
+    (hdfs / "file").write_bytes(b"here")
+    for authority in (host, ""):
+        assert locate(f"hdfs://{authority}{hdfs.path}/file").read_bytes() == b"here"
 
 
 def test_the_local_engine_runs_on_hdfs(nearkin, hdfs, upload, worked_example, tmp_path):

@@ -1,63 +1,49 @@
 """Looks at HDFS through an Airflow connection, as sensors do. Only absence reads as "not there"."""
 
 # The provider needs a compiler, so types are also checked where it is not installed.
-# mypy: disable-error-code="import-not-found, import-untyped, misc, override"
+# mypy: disable-error-code="import-not-found, import-untyped, arg-type, misc, override"
 
 import errno
-import json
 import logging
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from socket import create_connection
-from threading import Thread
 from typing import Any, Self
 
-from airflow.providers.apache.hdfs.hooks.webhdfs import AirflowWebHDFSHookException, WebHDFSHook
-from airflow.sdk import BaseHook, Connection
+from airflow.providers.apache.hdfs.hooks.webhdfs import WebHDFSHook
+from airflow.sdk import BaseHook, conf
 from airflow.sdk.exceptions import AirflowNotFoundException
 from hdfs import HdfsError
+from requests.exceptions import SSLError
 
 from nearkin.errors import InputError
 from nearkin.storage import Entry
-from nearkin.storage.hdfs import HdfsLocation, hdfs_entry
-from nearkin.storage.hdfs_client import remote_error, unreachable
+from nearkin.storage.hdfs.client import in_background
+from nearkin.storage.hdfs.errors import remote_error, unreachable
+from nearkin.storage.hdfs.location import HdfsLocation, hdfs_entry
 
 _DEFAULT_PORT = 9870
+_DEFAULT_TLS_PORT = 9871
 
 # It would log every request, around the one line that says what the sensor waits for.
 logging.getLogger("hdfs.client").setLevel(logging.WARNING)
 
 
 class _NameNode(WebHDFSHook):
-    """The provider's login and TLS for one host. Given several, it would wait for ever on one that is silent."""
+    """The provider's login and TLS for one host. Its own search for a host hangs on a silent one, and hides errors."""
 
-    def __init__(self, shared: Any, host: str) -> None:
-        super().__init__(shared.conn_id)
-        self.address = host, shared.port or _DEFAULT_PORT
-        self._own = Connection(
-            conn_id=shared.conn_id,
-            conn_type=self.conn_type,
-            host=host,
-            port=self.address[1],
-            login=shared.login,
-            password=shared.password,
-            schema=shared.schema or None,
-            # The provider would accept any certificate.
-            extra=json.dumps({"verify": True} | shared.extra_dejson),
+    def __init__(self, connection: Any, host: str) -> None:
+        super().__init__(connection.conn_id)
+        # The provider would accept any certificate.
+        extras = {"verify": True} | connection.extra_dejson
+        port = connection.port or (_DEFAULT_TLS_PORT if extras.get("use_ssl") else _DEFAULT_PORT)
+        self.address = f"{host}:{port}"
+        self.client = self._get_client(
+            host, port, connection.login, connection.password, connection.schema or None, extras
         )
-        self._active: Any = None
-
-    def get_connection(self, conn_id: str) -> Connection:
-        return self._own
-
-    def ask(self, request: Callable[[Any], Any]) -> Any:
-        if self._active is None:
-            # The provider doesn't say why it can't connect.
-            create_connection(self.address).close()
-            self._active = self.get_conn()
-        return request(self._active)
+        # Requests lets REQUESTS_CA_BUNDLE overrule a session's choice, but not a request's.
+        session = self.client._session
+        session.request = partial(session.request, verify=extras["verify"])
 
 
 class NameNodes:
@@ -71,17 +57,17 @@ class NameNodes:
         """The answer of the first NameNode that is active. That one is asked first next time."""
         reasons = []
         for node in list(self._nodes):
-            name = "{}:{}".format(*node.address)
             try:
-                return _within(self._timeout, partial(node.ask, request))
-            except AirflowWebHDFSHookException:
-                reasons.append(f"{name} is a standby, is starting or refuses the login, as the log above says")
+                return in_background(partial(request, node.client)).result(self._timeout)
             except HdfsError as error:
                 if error.exception not in ("StandbyException", "RetriableException"):
                     raise _as_os_error(url, error) from None
-                reasons.append(f"{name} is a standby, or is starting")
+                reasons.append(f"{node.address} is a standby, or is starting")
+            except SSLError as error:
+                remedy = "set verify in the connection's extras to the file of the cluster's certificate authority"
+                reasons.append(f"{node.address}: {error}; if its certificate isn't trusted, {remedy}")
             except OSError as error:
-                reasons.append(f"{name}: {str(error) or 'timed out'}")
+                reasons.append(f"{node.address}: {str(error) or 'timed out'}")
             self._nodes.append(self._nodes.pop(0))
         raise unreachable(url, "; ".join(reasons))
 
@@ -99,26 +85,16 @@ class NameNodes:
         return [_NameNode(connection, host.strip()) for host in connection.host.split(",")]
 
 
-def _within(seconds: float, call: Callable[[], Any]) -> Any:
-    """A call that hangs is left behind. A pool's thread would keep the process from ending."""
-    answer: Future[Any] = Future()
-
-    def run() -> None:
-        try:
-            answer.set_result(call())
-        except Exception as error:
-            answer.set_exception(error)
-
-    Thread(target=run, daemon=True).start()
-    return answer.result(seconds)
-
-
 def _as_os_error(url: str, error: HdfsError) -> OSError:
     message = str(error.message)
     # On HDFS's web interface, a path below a file is an access violation.
     if error.exception == "FileNotFoundException" or "(is not a directory)" in message:
         return FileNotFoundError(errno.ENOENT, "No such file or directory", url)
-    if error.exception == "SecurityException" or message.startswith("Authentication failure"):
+    if message.startswith("Authentication failure"):
+        kerberos = conf.get("core", "security") == "kerberos"
+        remedy = "check the ticket with klist" if kerberos else "for Kerberos, set Airflow's [core] security = kerberos"
+        return remote_error(url, "AccessControlException", f"WebHDFS refused the login: {remedy}")
+    if error.exception == "SecurityException":
         return remote_error(url, "AccessControlException", message)
     return remote_error(url, error.exception or "", message)
 

@@ -1,4 +1,4 @@
-"""Files on HDFS."""
+"""A file or folder on HDFS."""
 
 import errno
 import io
@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import count
 from pathlib import PurePosixPath
 from typing import BinaryIO, Self, TypeVar
 
@@ -18,9 +19,10 @@ import numpy as np
 from hdfs_native import Client, FileStatus, FileWriter, WriteOptions
 
 from nearkin.errors import InputError
-from nearkin.storage.hdfs_client import Hdfs
-from nearkin.storage.hdfs_streams import BUFFER_BYTES, CountingWriter, RangeReader
-from nearkin.storage.hdfs_umask import configured_umask
+from nearkin.storage.hdfs import site
+from nearkin.storage.hdfs.client import Hdfs
+from nearkin.storage.hdfs.errors import UnansweredError
+from nearkin.storage.hdfs.streams import BUFFER_BYTES, RangeReader, RestartingWriter
 from nearkin.storage.location import Access, Entry, Location
 
 Answer = TypeVar("Answer")
@@ -42,7 +44,8 @@ class HdfsLocation(Location):
         authority, _, path = url.partition("://")[2].partition("/")
         if ":" in path:
             raise InputError(f"HDFS allows no colon in a path, and {url} has one.")
-        hdfs = Hdfs(authority, tuple(sorted(properties.items())), timeout, configured_umask(properties))
+        for_clients = site.client_properties(properties)
+        hdfs = Hdfs(authority, for_clients, timeout, site.umask(for_clients))
         return cls(hdfs, PurePosixPath("/", path.lstrip("/")), authority).resolved()
 
     def __str__(self) -> str:
@@ -88,12 +91,18 @@ class HdfsLocation(Location):
         return data.toreadonly()
 
     def create(self) -> BinaryIO:
-        file = self._ask(lambda client, path: client.create(path, self._new_file(overwrite=True)))
-        return io.BufferedWriter(CountingWriter(file, partial(self.hdfs.call, str(self))), BUFFER_BYTES)
+        return io.BufferedWriter(RestartingWriter(self.hdfs, str(self), str(self.path), self._file_mode), BUFFER_BYTES)
 
     def replace(self, target: Self) -> None:
-        # This is the rename that never moves into a folder; it overwrites a file or an empty folder.
-        self._ask(lambda client, path: client.rename(path, str(target.path), overwrite=True))
+        tries = count()
+
+        def move(client: Client, path: str) -> None:
+            # A NameNode that failed before it answered may have done it.
+            if next(tries) == 0 or _is_there(client, path) or not _is_there(client, str(target.path)):
+                # This is the rename that never moves into a folder; it overwrites a file or an empty folder.
+                client.rename(path, str(target.path), overwrite=True)
+
+        self._ask(move)
 
     def rename(self, target: Self) -> None:
         target.parent.make_folder()
@@ -134,14 +143,12 @@ class HdfsLocation(Location):
     @contextmanager
     def lease(self) -> Iterator[None]:
         """HDFS lets one client at a time hold a file open for writing, and evicts one that is silent for a minute."""
-        client = self.hdfs.call(str(self), self.hdfs.connect)
-        while (file := self._try_to_hold(client)) is None:
-            time.sleep(_LEASE_POLL_SECONDS)
+        file = self._hold()
         try:
             yield
         finally:
-            # The holder may have deleted the file.
-            with suppress(FileNotFoundError):
+            # The holder may have deleted the file. A lease that can't be given back lapses.
+            with suppress(FileNotFoundError, UnansweredError):
                 self.hdfs.call(str(self), file.close)
 
     def free_bytes(self) -> int:
@@ -158,10 +165,11 @@ class HdfsLocation(Location):
         return int(available)
 
     def _ask(self, request: Callable[[Client, str], Answer]) -> Answer:
-        return self.hdfs.call(str(self), lambda: request(self.hdfs.client, str(self.path)))
+        return self.hdfs.ask(str(self), lambda client: request(client, str(self.path)))
 
-    def _new_file(self, *, overwrite: bool) -> WriteOptions:
-        return WriteOptions(permission=0o666 & ~self.hdfs.umask, overwrite=overwrite)
+    @property
+    def _file_mode(self) -> int:
+        return 0o666 & ~self.hdfs.umask
 
     def _reader(self) -> RangeReader:
         # hdfs-native silently leaves out a last block that no DataNode has reported yet.
@@ -175,15 +183,30 @@ class HdfsLocation(Location):
             time.sleep(pause)
         raise OSError(errno.EBUSY, "The file is still being written", str(self))
 
-    def _try_to_hold(self, client: Client) -> FileWriter | None:
-        create = partial(client.create, write_options=self._new_file(overwrite=False))
-        take: Callable[[str], FileWriter] = client.append if self.exists() else create
-        try:
-            return self.hdfs.call(str(self), partial(take, str(self.path)))
-        except OSError as error:
-            if error.errno in (errno.EEXIST, errno.ENOENT, errno.EBUSY):
-                return None
-            raise
+    def _hold(self) -> FileWriter:
+        client, options = None, WriteOptions(permission=self._file_mode, overwrite=False)
+        while True:
+            client = client or self.hdfs.call(str(self), self.hdfs.connect)
+            take = client.append if self.exists() else partial(client.create, write_options=options)
+            try:
+                return self.hdfs.call(str(self), partial(take, str(self.path)))
+            except UnansweredError:
+                if not self.hdfs.namenodes:
+                    raise
+                # This client may hold the lease without knowing, and would then wait for itself for ever.
+                client = None
+            except OSError as error:
+                if error.errno not in (errno.EEXIST, errno.ENOENT, errno.EBUSY):
+                    raise
+            time.sleep(_LEASE_POLL_SECONDS)
+
+
+def _is_there(client: Client, path: str) -> bool:
+    try:
+        client.get_file_info(path)
+    except FileNotFoundError:
+        return False
+    return True
 
 
 def hdfs_entry(name: str, is_folder: bool, size: int, modified_ms: int) -> Entry:

@@ -1,0 +1,3 @@
+"""Files on HDFS."""
+
+from nearkin.storage.hdfs.location import HdfsLocation as HdfsLocation

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
@@ -20,7 +21,8 @@ def test_a_packed_python_runs_the_job(nearkin, hdfs, configured):
     assert "Give the new archive a new name" in nearkin.refuses("pack", archive)
 
     report = nearkin("doctor", *configured(archive=archive)).out.splitlines()
-    assert [line.split()[0] for line in report] == ["ok"] * 4
+    assert [line.split()[0] for line in report] == ["ok"] * 5
+    assert report[0].endswith("Pydoop's jar needs Java 8")
     assert report[-1].endswith("/python.tar/packages")
     assert [entry.name for entry in hdfs.entries()] == ["python.tar"]
 
@@ -41,3 +43,12 @@ def test_a_missing_client_is_named(nearkin, configured):
     outcome = nearkin.attempt("doctor", *configured(command="no-hadoop"))
     assert (outcome.code, outcome.out.splitlines()[-1]) == (2, "FAILED  Hadoop's client")
     assert "there is no command no-hadoop" in outcome.err
+
+
+def test_a_pydoop_that_listens_on_every_interface_is_named(nearkin, configured, tmp_path, monkeypatch):
+    with zipfile.ZipFile(tmp_path / "pydoop.jar", "w") as jar:
+        jar.writestr("it/crs4/pydoop/mapreduce/pipes/Application.class", b"\xca\xfe\xba\xbe\0\0\0\x3d")
+    monkeypatch.setattr("pydoop.jar_path", lambda: str(tmp_path / "pydoop.jar"))
+    outcome = nearkin.attempt("doctor", *configured())
+    assert (outcome.code, outcome.out) == (2, "FAILED  Packages here\n")
+    assert "on every interface" in outcome.err

@@ -33,16 +33,22 @@ def doctor(
         import pydoop.mapreduce.pipes  # noqa: F401
 
         from nearkin.engines.hadoop import probe
-        from nearkin.engines.hadoop.client import Client
+        from nearkin.engines.hadoop.client import Client, secret_names
 
-        found.append(_listed(probe.versions()))
+        found.append(f"{_listed(probe.versions())}; Pydoop's jar needs Java {probe.java_of_pydoop()}")
     with _check("Hadoop's client") as found:
-        found.append(Client(loaded.hadoop).version())
+        client = Client(loaded.hadoop)
+        found.append(client.version())
+        if secrets := secret_names(loaded.hadoop.properties):
+            found.append(f"These look like secrets, so no container gets their values: {', '.join(secrets)}")
     folder = loaded.locate(root) / f".doctor-{uuid4().hex}"
     with _check("HDFS") as found:
         (folder / "numbers").write_bytes(_NUMBERS)
         found.append(f"{folder.parent} is writable")
     try:
+        with _check("YARN") as found:
+            running = len(client.unfinished_jobs("nearkin"))
+            found.append(f"a retry can find what a dead worker left; {running} of Nearkin's jobs are running")
         with _check("A job on YARN") as found:
             found += _run_probe(loaded, folder)
     finally:
@@ -57,9 +63,13 @@ def _run_probe(config: Config, folder: Location) -> list[str]:
     from nearkin.engines.hadoop.probe import Probe, versions
 
     settings = JobSettings.parse({"output": str(folder), "engine": "hadoop"})
-    engine = open_engine(settings, budget_for(settings, config.hadoop), config.hadoop, "nearkin doctor")
+    budget = budget_for(settings, config.hadoop)
+    engine = open_engine(
+        settings, budget, config.hadoop.model_copy(update={"always_containers": True}), "nearkin doctor"
+    )
     progress = TerminalWatcher().started("The job")
-    (node,) = engine.run(Probe(folder / "numbers"), Destination(folder / "work", "probe"), progress).mapped
+    probe = Probe(folder / "numbers", budget.task_bytes)
+    (node,) = engine.run(probe, Destination(folder / "work", "probe"), progress).mapped
     if (total := int((folder / "work" / "total").read_bytes())) != sum(_NUMBERS):
         raise NearkinError(f"The job added up to {total}, not {sum(_NUMBERS)}.")
     findings = [f"ran on {node['node']}, with the packages in {node['packages']}"]

@@ -21,6 +21,27 @@ from nearkin.errors import InputError, NearkinError
 _SUBMITTER = "it.crs4.pydoop.mapreduce.pipes.Submitter"
 _JOBS = "org.apache.hadoop.mapred.JobClient"
 _APPLICATIONS = "org.apache.hadoop.yarn.client.cli.ApplicationCLI"
+_SECRET = re.compile(
+    r"(secret|password|passwd|\.pass|credential|token|(access|encryption|private)\.key)$|secret.?key|account\.key",
+    re.IGNORECASE,
+)
+_REMEDIES = {
+    "beyond the 'VIRTUAL' memory limit": (
+        "YARN killed a container for its virtual memory. Raise container_memory under [hadoop], "
+        "or have yarn.nodemanager.vmem-pmem-ratio raised on the nodes."
+    ),
+    "beyond the 'PHYSICAL' memory limit": (
+        "YARN killed a container for its memory. Raise container_memory under [hadoop]."
+    ),
+    "UnsupportedClassVersionError": (
+        "Pydoop's jar is for a newer Java than the cluster's. Build it again with hadoop/install-pydoop."
+    ),
+    "Client cannot authenticate via": "Hadoop's client has no Kerberos ticket. Get one with kinit.",
+}
+
+
+def secret_names(properties: Mapping[str, str]) -> list[str]:
+    return [name for name in properties if _SECRET.search(name)]
 
 
 class Client:
@@ -33,29 +54,44 @@ class Client:
             )
         self._command = command
         self._settings = settings
+        self._secrets = {f"NEARKIN_SECRET_{n}": name for n, name in enumerate(secret_names(settings.properties))}
+        """The properties that reach the client through its environment, by variable."""
 
     def version(self) -> str:
         return self._ask("version").partition("\n")[0]
 
     def submit(self, title: str, jar: str, properties: Mapping[str, str], arguments: Sequence[str]) -> "Submission":
-        # In a file, because a list of many side inputs would pass the system's limit on an argument.
-        file = NamedTemporaryFile(suffix=".xml")  # noqa: SIM115
-        file.write(_as_xml({**properties, **self._settings.properties}))
-        file.flush()
+        file = self._configuration(properties)
         # Pydoop names the job itself, which only -D overrules.
-        options = ["-conf", file.name, *_options({"mapreduce.job.name": title}), "-jar", jar]
+        options = ["-conf", file.name, "-D", f"mapreduce.job.name={title}", "-jar", jar]
         return Submission(self._start("jar", jar, _SUBMITTER, *options, *arguments), file)
 
     def kill(self, job: str) -> None:
-        self._ask(_JOBS, *_options(self._settings.properties), "-kill", job)
+        with self._configuration({}) as file:
+            self._ask(_JOBS, "-conf", file.name, "-kill", job)
 
     def unfinished_jobs(self, tag: str) -> list[str]:
-        listing = self._ask(
-            _APPLICATIONS, *_options(self._settings.properties), "application", "-list", "-appTags", tag
-        )
+        with self._configuration({}) as file:
+            options = ["-conf", file.name] if self._settings.properties else []
+            # Hadoop 3 takes the first word for the verb. Hadoop 2 reads options only ahead of it.
+            hadoop_2 = options and self.version().startswith("Hadoop 2.")
+            words = [*options, "application"] if hadoop_2 else ["application", *options]
+            listing = self._ask(_APPLICATIONS, *words, "-list", "-appTags", tag)
         return [f"job_{number}" for number in re.findall(r"^\s*application_(\d+_\d+)\s", listing, re.MULTILINE)]
 
+    def _configuration(self, properties: Mapping[str, str]) -> IO[bytes]:
+        """A private file, since every user can read a process's arguments, and their length is limited.
+
+        Hadoop copies a job's properties to HDFS and to its history, so a secret is only named here.
+        """
+        named = {name: f"${{env.{variable}}}" for variable, name in self._secrets.items()}
+        file = NamedTemporaryFile(suffix=".xml")  # noqa: SIM115
+        file.write(_as_xml({**properties, **self._settings.properties, **named}))
+        file.flush()
+        return file
+
     def _start(self, *arguments: str) -> subprocess.Popen[str]:
+        secrets = {variable: self._settings.properties[name] for variable, name in self._secrets.items()}
         # In a session of its own, a kill that is under way outlives the end of this process's group.
         return subprocess.Popen(
             [self._command, *arguments],
@@ -64,7 +100,7 @@ class Client:
             stderr=subprocess.STDOUT,
             text=True,
             errors="replace",
-            env=os.environ | {"HADOOP_ROOT_LOGGER": "INFO,console"},
+            env=os.environ | secrets | {"HADOOP_ROOT_LOGGER": "INFO,console"},
             start_new_session=True,
         )
 
@@ -78,10 +114,6 @@ class Client:
         if process.returncode:
             raise NearkinError(f"Hadoop's client failed:\n{output.strip()}")
         return output
-
-
-def _options(properties: Mapping[str, str]) -> list[str]:
-    return [word for name, value in properties.items() for word in ("-D", f"{name}={value}")]
 
 
 def _as_xml(properties: Mapping[str, str]) -> bytes:
@@ -131,9 +163,10 @@ class JobState:
             self.percent = int(found[1]), int(found[2])
         elif found := re.search(r"Task Id : (attempt_\w+), Status : FAILED", line):
             self.failed_attempts.append(found[1])
-        elif line and not self._in_counters and not re.match(r"\s+(at |\.\.\. \d+ more)", line):
+        elif line and not self._in_counters and not re.match(r"\s+(at |\.\.\. \d+ more|\|- )", line):
             self.ended |= re.search(r"Job job_\w+ (completed successfully|failed with state)", line) is not None
             self.last_lines.append(line[:2000])
+            self.last_lines.extend(remedy for sign, remedy in _REMEDIES.items() if sign in line)
 
 
 class Submission:

@@ -87,6 +87,7 @@ def test_friends_from_tables(nearkin, tmp_path):
         return sorted(line[:3] for line in nearkin("show", tmp_path / "out").out.splitlines())
 
     assert suggested("--links", url, "--table", "links") == ["1\t3", "3\t1"]
+    assert suggested("--follows", url, "--follow-table", "links") == ["1\t3", "2\t1", "3\t2"]
     both = "--links", url, "--link-table", "links", "--interests", url
     assert "--interest-table" in nearkin.refuses("friends", "--output", tmp_path / "out", *both)
     assert suggested(*both, "--interest-table", "plays") == ["1\t3", "1\t4", "3\t1", "4\t1"]

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 from nearkin.contract.block import Block
+from nearkin.contract.job import Job
 from nearkin.contract.task import Task
 from nearkin.contract.work import Work
 from nearkin.friends.ranker.examining import Examination, Examiner
@@ -47,3 +49,19 @@ class Ranker:
             return Rows.stack([scorer.accumulator.largest(scores, top) for scores in scored])
 
         return best
+
+
+@dataclass(frozen=True)
+class ScoringJob(Job[tuple[int, int]]):
+    """Each mapper scores one range of users, by the trees if there are any."""
+
+    evidence: Evidence
+    ranker: Ranker | None
+    top: int
+    cuts: list[int]
+
+    def splits(self) -> list[tuple[int, int]]:
+        return list(pairwise(self.cuts))
+
+    def side_inputs(self) -> list[Location]:
+        return [*self.evidence.files, *(self.ranker.files if self.ranker else ())]

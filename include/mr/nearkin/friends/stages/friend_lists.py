@@ -6,7 +6,6 @@ Map: score a range of users, and write their lists. Reduce: add up how often eac
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +13,11 @@ import pyarrow as pa
 from nearkin.arrays import Array, to_arrow
 from nearkin.contract.block import Block
 from nearkin.contract.context import Context, Facts, Inspection, Record
-from nearkin.contract.job import Job, Note
+from nearkin.contract.job import Note
 from nearkin.contract.task import Task
 from nearkin.formats.ids import spell_id
 from nearkin.formats.writers.parquet import TableWriter, table_schema
-from nearkin.friends.ranker.lists import Ranker
+from nearkin.friends.ranker.lists import Ranker, ScoringJob
 from nearkin.friends.rationing import CHOICES, GRANTED, Ration, bytes_needed, choices_for, read_choices
 from nearkin.friends.reasons import reasons
 from nearkin.friends.scoring import Evidence, Scorer
@@ -34,18 +33,8 @@ _DISK_BYTES_PER_ROW = 16
 
 
 @dataclass(frozen=True)
-class Listing(Job[tuple[int, int]]):
-    evidence: Evidence
+class Listing(ScoringJob):
     weights: Weights
-    ranker: Ranker | None
-    top: int
-    cuts: list[int]
-
-    def splits(self) -> list[tuple[int, int]]:
-        return list(pairwise(self.cuts))
-
-    def side_inputs(self) -> list[Location]:
-        return [*self.evidence.files, *(self.ranker.files if self.ranker else ())]
 
     def lists(self, split: tuple[int, int], scorer: Scorer, task: Task) -> Iterator[tuple[Array, Rows]]:
         ranked = self.ranker and self.ranker.open(scorer, task)
@@ -116,9 +105,9 @@ def run(context: Context[FriendSettings]) -> Facts:
         context.require_disk(rows * _DISK_BYTES_PER_ROW, f"{rows:,} suggestions", "Lower --top, or make room.")
     ranker, rationed = Ranker.of(context.work("learn_ranker"), evidence), []
     if max_lists := context.settings.max_lists:
-        choosing = SaveChoices(evidence, weights, ranker, min(choices_for(top), evidence.users), blend["cuts"])
+        choosing = SaveChoices(evidence, ranker, min(choices_for(top), evidence.users), blend["cuts"], weights)
         rationed = _ration(context, choosing, top, max_lists)
-    job = WriteLists(evidence, weights, ranker, top, blend["cuts"], context.work("user_index").file(INDEX), rationed)
+    job = WriteLists(evidence, ranker, top, blend["cuts"], weights, context.work("user_index").file(INDEX), rationed)
     most_suggested = context.run(job).reduced[0]
     for prefix in (CHOICES, GRANTED):
         context.discard(prefix)

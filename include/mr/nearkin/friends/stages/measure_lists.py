@@ -4,41 +4,29 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import pairwise
 
 import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.contract.block import Block
 from nearkin.contract.context import Context, Facts
-from nearkin.contract.job import Job, Note
+from nearkin.contract.job import Note
 from nearkin.contract.task import Task
 from nearkin.errors import InputError
 from nearkin.evaluation.metrics import Evaluation, Tallies
 from nearkin.friends.matrix import FOLLOWERS, FRIENDS, HELD_OUT, INTERESTS
-from nearkin.friends.ranker.lists import Ranker
+from nearkin.friends.ranker.lists import Ranker, ScoringJob
 from nearkin.friends.scoring import Evidence, Scorer
 from nearkin.friends.settings import HELD_OUT_SHARE, FriendEvaluationSettings, Weights
 from nearkin.kernels.numbering import ABSENT
 from nearkin.ranking.popular import Popular
-from nearkin.storage import Location
 
 _RANKER = "ranker"
 
 
 @dataclass(frozen=True)
-class MeasureLists(Job[tuple[int, int]]):
-    evidence: Evidence
+class MeasureLists(ScoringJob):
     methods: dict[str, Weights]
-    ranker: Ranker | None
-    top: int
-    cuts: list[int]
-
-    def splits(self) -> list[tuple[int, int]]:
-        return list(pairwise(self.cuts))
-
-    def side_inputs(self) -> list[Location]:
-        return [*self.evidence.files, *(self.ranker.files if self.ranker else ())]
 
     @property
     def popular(self) -> str:
@@ -85,7 +73,7 @@ def run(context: Context[FriendEvaluationSettings]) -> Facts:
     alone = {name: Weights(**{name: 1.0}) for name, weight in weights._asdict().items() if weight}
     methods = {"blend": weights} | {f"{name} alone": only for name, only in alone.items()} if len(alone) > 1 else alone
     ranker = Ranker.of(context.work("learn_ranker"), evidence)
-    result = context.run(MeasureLists(evidence, methods, ranker, settings.top, blend["cuts"]))
+    result = context.run(MeasureLists(evidence, ranker, settings.top, blend["cuts"], methods))
     tallies = Tallies(result.mapped)
     if not tallies.users:
         raise InputError("No user is in both the training data and the held-out links, so there is nothing to measure.")

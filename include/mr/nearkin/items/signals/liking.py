@@ -18,7 +18,7 @@ def _above_usual(users: Users) -> Rows:
 
 class Liking(Signal):
     name = "ratings"
-    phrases = ("how it and its like are rated", "well rated")
+    phrases = ("how much people liked it, and items like it", "a favourite of those who had it")
     matrices = WALKS
 
     @classmethod

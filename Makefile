@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 
 .DEFAULT_GOAL := help
-.PHONY: help install install-dev install-bench demo up down test test-airflow test-install lint bench lock clean
+.PHONY: help install install-dev install-bench demo up down test test-airflow test-install lint docs bench lock clean
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 16
@@ -48,6 +48,9 @@ lint: install-dev ## Check style, types and the direction of imports
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+docs: install ## Renew docs/options.md from the settings
+	$(BIN)/python docs/make_options.py > docs/options.md
 
 bench: install-bench ## Time Nearkin beside its peers; BENCH=NAME picks a suite
 	$(BIN)/python -m benchmarks $(BENCH)

@@ -21,6 +21,7 @@ _UNUSED = {
     "output",
     "keep_work_hours",
     "keep_results_days",
+    "keep_replaced",
     "users",
     "items",
     "min_ndcg",
@@ -45,8 +46,10 @@ class Format(StrEnum):
 @with_settings(EvaluateSettings, leave_out=_UNUSED)
 @with_settings(FRIEND_EVALUATION.settings, leave_out={*_UNUSED, *EvaluateSettings.model_fields})
 def evaluate(
-    format: Annotated[Format, typer.Option(help="A table, or JSON.")] = Format.TEXT,
-    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Also draw it, as PNG, SVG or PDF.")] = None,
+    format: Annotated[Format, typer.Option(metavar="text|json", help="Print a table, or JSON.")] = Format.TEXT,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also draw the figures, as PNG, SVG or PDF.")
+    ] = None,
     result: Annotated[
         str | None, typer.Option(metavar="DIR", help="Measure the lists that were published there against --test.")
     ] = None,

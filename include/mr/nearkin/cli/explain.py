@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from nearkin.cli.options import ConfigOption, ResultArgument, ResultPipelineOption, load_config, result_folder
-from nearkin.cli.show import DayOption, print_lines
+from nearkin.cli.show import FORMATS_HELP, DayOption, print_lines
 from nearkin.cli.terminal import printable
 
 if TYPE_CHECKING:
@@ -29,17 +29,17 @@ class Format(StrEnum):
 def explain(
     folder: ResultArgument = None,
     *,
-    user: Annotated[str, typer.Option(metavar="ID", help="Whose list to explain.", show_default=False)],
-    item: Annotated[str | None, typer.Option(metavar="ID", help="Only this item, with every contribution.")] = None,
+    user: Annotated[str, typer.Option(metavar="ID", help="Whose list to explain.")],
+    item: Annotated[str | None, typer.Option(metavar="ID", help="Explain only this item, in full.")] = None,
     day: DayOption = None,
     format: Annotated[
         Format | None,
-        typer.Option(help="By default titles on a terminal, and otherwise text. json is one object a line."),
+        typer.Option(metavar="NAME", help=f"titles, text or json. {FORMATS_HELP}"),
     ] = None,
     config: ConfigOption = None,
     pipeline: ResultPipelineOption = None,
 ) -> None:
-    """Show which of a user's items gave each recommendation its score."""
+    """Say why each item is on a user's list."""
     from nearkin.formats.writers.text import json_line
     from nearkin.items import explain
     from nearkin.items.view import titled, titles_of

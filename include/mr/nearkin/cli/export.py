@@ -19,7 +19,9 @@ def export(
         str, typer.Option(metavar="TARGET", help="A file, or the URL of a database (SQLAlchemy's) or of Redis.")
     ],
     day: DayOption = None,
-    table: Annotated[str | None, typer.Option(metavar="NAME", help="Another of the result's tables.")] = None,
+    table: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which of the result's tables. By default the main one.")
+    ] = None,
     format: Annotated[
         str | None,
         typer.Option(
@@ -33,12 +35,14 @@ def export(
             help="The database's table, or the keys' prefix in Redis. By default the result's table's name.",
         ),
     ] = None,
-    java_package: Annotated[str, typer.Option(metavar="NAME", help="Of a SequenceFile's value class.")] = JAVA_PACKAGE,
+    java_package: Annotated[
+        str, typer.Option(metavar="NAME", help="The Java package of a SequenceFile's value class.")
+    ] = JAVA_PACKAGE,
     force: Annotated[bool, typer.Option("--force", help="Export a table with no rows over one that has some.")] = False,
     config: ConfigOption = None,
     pipeline: ResultPipelineOption = None,
 ) -> None:
-    """Copy a result to a file, or replace the rows of a database's table with it."""
+    """Copy a result to a file, a database's table or Redis, replacing what is there."""
     from nearkin.results.result import Result
 
     site = load_config(config, pipeline)

@@ -8,11 +8,28 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import typer
 
 from nearkin.app.config import Config
+from nearkin.cli.help import with_default
 from nearkin.contract.settings import JobSettings
 from nearkin.errors import InputError
 from nearkin.storage import Location
 
 _FILE_SECTION = "Configuration file"
+_METAVARS = {
+    **dict.fromkeys(("where", "link_where", "interest_where", "only"), "COND"),
+    **dict.fromkeys(("columns", "link_columns", "interest_columns"), "ROLES"),
+    **dict.fromkeys(("day", "cut"), "DAY"),
+    **dict.fromkeys(("time_format", "day_pattern"), "FORMAT"),
+    **dict.fromkeys(("events", "weights"), "WEIGHTS"),
+    **dict.fromkeys(("shelves", "id"), "COLUMN"),
+    "at_most": "COLUMN=N",
+    "boost": "COND:FACTOR",
+    "database": "URL",
+    "delimiter": "TEXT",
+    "features": "COLUMNS",
+    "memory": "SIZE",
+    "output": "DIR",
+}
+"""What stands for a value in the help, where its type doesn't say enough."""
 
 ConfigOption = Annotated[
     Path | None,
@@ -20,15 +37,19 @@ ConfigOption = Annotated[
 ]
 PipelineOption = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="The pipeline in it; options overrule it.", rich_help_panel=_FILE_SECTION),
+    typer.Option(
+        metavar="NAME", help="The pipeline in that file. Options overrule its settings.", rich_help_panel=_FILE_SECTION
+    ),
 ]
 ResultArgument = Annotated[
     str | None,
-    typer.Argument(metavar="DIR", help="The --output of a run. By default the --pipeline's.", show_default=False),
+    typer.Argument(metavar="DIR", help="The --output of a run. Or give --config and --pipeline."),
 ]
 ResultPipelineOption = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="The pipeline in it whose output is meant.", rich_help_panel=_FILE_SECTION),
+    typer.Option(
+        metavar="NAME", help="The pipeline in that file whose output is meant.", rich_help_panel=_FILE_SECTION
+    ),
 ]
 
 
@@ -58,14 +79,12 @@ def _parameter(model: type[JobSettings], name: str, title: str | None) -> Parame
     many = get_origin(field.annotation) is tuple
     kind: Any = bool if field.annotation is bool else list[str] if many else str
     if name == "input":
-        info = typer.Argument(metavar="INPUT", help=field.description, show_default=False)
+        info = typer.Argument(metavar="INPUT", help=field.description)
     else:
-        shown = not field.is_required() and field.default not in (None, (), False)
         # The values go to the model as text, so that every way of giving a setting is checked alike.
         info = typer.Option(
             metavar=None if kind is bool else _metavar(model, name),
-            help=f"{field.description} Default: {field.default}." if shown else field.description,
-            show_default=False,
+            help=with_default(field.description, None if field.is_required() else field.default),
             rich_help_panel=title,
         )
     return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, info])
@@ -73,13 +92,11 @@ def _parameter(model: type[JobSettings], name: str, title: str | None) -> Parame
 
 def _metavar(model: type[JobSettings], name: str) -> str:
     annotation = model.model_fields[name].annotation
-    if name == "output" or name in model.sources():
-        return "DIR" if name == "output" else "PATH"
-    if get_origin(annotation) is Literal:
-        choices = "|".join(get_args(annotation))
-        return choices if len(choices) <= 20 else "NAME"
-    kinds = get_args(annotation) or (annotation,)
-    return "N" if int in kinds else "X" if float in kinds else "DAY" if name == "day" else "TEXT"
+    if name in _METAVARS or name in model.sources():
+        return _METAVARS.get(name, "PATH")
+    kinds = (annotation, *get_args(annotation))
+    choices = "|".join(choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind))
+    return "N" if int in kinds else "X" if float in kinds else choices if 0 < len(choices) <= 24 else "NAME"
 
 
 def load_config(file: Path | None, pipeline: str | None = None) -> Config:

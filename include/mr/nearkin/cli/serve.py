@@ -13,15 +13,19 @@ from nearkin.extras import needing
 
 def serve(
     folder: ResultArgument = None,
-    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs a token.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65_535, metavar="N", help="0 takes any that is free.")] = 8700,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs a token.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(min=0, max=65_535, metavar="N", help="The port. 0 takes any that is free.")
+    ] = 8700,
     token_file: Annotated[
         Path | None,
         typer.Option(
             exists=True,
             dir_okay=False,
             metavar="FILE",
-            help="Holds the token that requests need. Or set NEARKIN_TOKEN.",
+            help="A file with the token that requests must carry. Or set NEARKIN_TOKEN.",
         ),
     ] = None,
     config: ConfigOption = None,

@@ -22,28 +22,32 @@ class Format(StrEnum):
     JSON = "json"
 
 
+FORMATS_HELP = "By default titles on a terminal, and otherwise text. json has one object a line."
 DayOption = Annotated[
-    datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="DAY", help="Which day. By default the newest.")
+    datetime | None,
+    typer.Option(formats=["%Y-%m-%d"], metavar="DAY", help="Which day's result, as YYYY-MM-DD. By default the newest."),
 ]
 
 
 def show(
     folder: ResultArgument = None,
     day: DayOption = None,
-    user: Annotated[str | None, typer.Option(metavar="ID", help="Only this user.")] = None,
-    item: Annotated[str | None, typer.Option(metavar="ID", help="This item's neighbours.")] = None,
-    table: Annotated[str | None, typer.Option(metavar="NAME", help="Another of the result's tables.")] = None,
-    stage: Annotated[str | None, typer.Option(metavar="TASK", help="A stage's records instead.")] = None,
-    counters: Annotated[bool, typer.Option("--counters", help="Each stage's counters instead, as JSON.")] = False,
-    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="At most this many lines.")] = None,
+    user: Annotated[str | None, typer.Option(metavar="ID", help="Print only this user's rows.")] = None,
+    item: Annotated[str | None, typer.Option(metavar="ID", help="Print the items that go with this one.")] = None,
+    table: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which of the result's tables. By default the main one.")
+    ] = None,
+    stage: Annotated[str | None, typer.Option(metavar="TASK", help="Print that stage's records instead.")] = None,
+    counters: Annotated[bool, typer.Option("--counters", help="Print each stage's counters, as JSON.")] = False,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Print at most this many lines.")] = None,
     format: Annotated[
         Format | None,
-        typer.Option(help="By default titles on a terminal, and otherwise text. json is one object a line."),
+        typer.Option(metavar="NAME", help=f"titles, text, csv or json. {FORMATS_HELP}"),
     ] = None,
     config: ConfigOption = None,
     pipeline: ResultPipelineOption = None,
 ) -> None:
-    """Print a result, a stage's records, or the counters."""
+    """Print a result's lists or tables, or what one stage of its run made."""
     from nearkin.app.printing import record_lines, result_lines
     from nearkin.results.result import Result
     from nearkin.results.selection import Selection

@@ -85,13 +85,13 @@ class JobSettings(BaseModel):
     )
     time_format: Annotated[str | None, INPUT] = Field(
         None,
-        description="How times are written, if the first rows don't show it: as for strptime, epoch or spreadsheet.",
+        description="How times are written, if unclear: a pattern such as %d/%m/%Y, or epoch, or spreadsheet.",
     )
     max_bad_rows: Annotated[int, INPUT] = Field(
         0,
         ge=0,
         le=100_000,
-        description="Set up to this many bad rows of an input, or of each day, aside instead of stopping.",
+        description="Set this many bad rows aside, in each input or day, before stopping at the next.",
     )
     id_type: Annotated[IdType, INPUT] = Field(
         "auto", description="Type of the ids. With auto, text ids are integers only if every one is a plain integer."
@@ -115,7 +115,10 @@ class JobSettings(BaseModel):
         None, ge=1, le=4096, description="Tasks that run at once. By default one a core."
     )
     partitions: Annotated[int | None, RESOURCES] = Field(
-        None, ge=1, le=10_000, description="Least number of tasks a job. By default it follows the input and memory."
+        None,
+        ge=1,
+        le=10_000,
+        description="Divide each job into at least this many tasks. By default as the input needs.",
     )
     memory: Annotated[str | None, RESOURCES] = Field(
         None, description="Memory budget, such as 512M or 2G. By default half of the machine's or container's."
@@ -124,7 +127,9 @@ class JobSettings(BaseModel):
         6, gt=0, description="Refuse a stage that is estimated to take longer than this."
     )
 
-    force: Annotated[bool, GUARDS] = Field(False, description="Publish although a guard refuses.")
+    force: Annotated[bool, GUARDS] = Field(
+        False, description="Publish even a result that is empty, or far smaller than the last."
+    )
     min_users_share: Annotated[float, GUARDS] = Field(
         0.5, ge=0, le=1, description="Refuse a result that serves less than this share of the last one's users."
     )
@@ -132,11 +137,11 @@ class JobSettings(BaseModel):
         0.5, ge=0, le=1, description="Refuse a result made from less than this share of the last one's input rows."
     )
     guard_from: Annotated[int, GUARDS] = Field(
-        100, ge=1, description="Apply each of those shares only if the last result had at least this many."
+        100, ge=1, description="Apply those two shares only if the last result had this many users, or rows."
     )
 
     keep_work_hours: Annotated[float, HOUSEKEEPING] = Field(
-        72, ge=0, description="How long work that no run uses stays in OUTPUT/_work."
+        72, ge=0, description="How long the stages' files stay in the output's _work after their last use."
     )
     keep_results_days: Annotated[int | None, HOUSEKEEPING] = Field(
         None, ge=1, description="Keep only this many days of results, counted back from the newest. By default all."

@@ -74,22 +74,22 @@ class FriendSettings(GroupingSettings):
     link_columns: Annotated[str | None, INPUT] = Field(
         None, description="The links' columns by name or by number from 1, as in user=A,friend=B,time=C."
     )
-    interest_where: Annotated[Paths, INPUT] = Field((), description="As --where does for profiles, for the interests.")
-    link_where: Annotated[Paths, INPUT] = Field((), description="As --where does for profiles, for the links.")
+    interest_where: Annotated[Paths, INPUT] = Field((), description="Keep only the interests that pass a comparison.")
+    link_where: Annotated[Paths, INPUT] = Field((), description="Keep only the links that pass a comparison.")
     interest_table: Annotated[str | None, INPUT] = Field(None, description="The database's table of interests.")
     link_table: Annotated[str | None, INPUT] = Field(None, description="The database's table of links.")
     follow_table: Annotated[str | None, INPUT] = Field(None, description="The database's table of follows.")
 
     top: Annotated[int, MODEL] = Field(10, ge=1, le=MOST_TOP, description="Most friends to suggest to each user.")
     ranker: Annotated[Literal["auto", "trees", "none"], MODEL] = Field(
-        "auto", description="Whether learned trees rank the lists. With auto they do where they beat the blend."
+        "auto", description="Whether a learned ranker orders the lists. With auto it does if it beats a weighted sum."
     )
     max_lists: Annotated[int | None, MODEL] = Field(
         None, ge=1, le=2**32, description="Put nobody on more than this many lists. Users get their next best instead."
     )
     weights: Annotated[str | None, MODEL] = Field(
         None,
-        description="A fixed blend, as in links=1,interests=2. By default lists are learned from held-out links.",
+        description="Score by a fixed weighted sum, as in links=1,interests=2. By default scores are learned.",
     )
     repeats: Annotated[Literal["latest", "sum"], MODEL] = Field(
         "latest", description="Whether a repeated interest takes its latest weight, or their sum."

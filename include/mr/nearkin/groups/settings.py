@@ -21,10 +21,13 @@ class GroupingSettings(ProfileSettings):
         "auto", description="How many groups: a number, auto to choose it from the data, or none to skip them."
     )
     cutoff_percent: Annotated[float, GROUPS] = Field(
-        _USUAL_PERCENT, gt=0, le=100, description="The cutoff, as a percentile of the distances above 0."
+        _USUAL_PERCENT,
+        gt=0,
+        le=100,
+        description="The distance within which users count as near, as a percentile of all distances.",
     )
     cutoff: Annotated[float | None, GROUPS] = Field(
-        None, ge=LEAST_CUTOFF, le=MOST_CUTOFF, description="The cutoff as a distance, in place of a percentile."
+        None, ge=LEAST_CUTOFF, le=MOST_CUTOFF, description="That cutoff as a distance, in place of a percentile."
     )
     kernel: Annotated[Literal["gaussian", "cutoff"], GROUPS] = Field(
         "gaussian", description="Whether density weighs every user by distance, or counts those within the cutoff."

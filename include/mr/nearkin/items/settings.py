@@ -23,11 +23,13 @@ class RecommendSettings(ModelSettings, EventSettings):
     catalogue: Annotated[str | None, INPUT, Source(days="snapshot", table="catalogue_table")] = Field(
         None, description="File with a row an item: its id, and any columns that describe it, such as a title and tags."
     )
-    catalogue_table: Annotated[str | None, INPUT] = Field(None, description="Or the database's table that holds it.")
+    catalogue_table: Annotated[str | None, INPUT] = Field(
+        None, description="The database's table that holds the catalogue."
+    )
 
     ranker: Annotated[Literal["auto", "trees", "none"], MODEL] = Field(
         "auto",
-        description="Whether learned trees rank the lists. With auto, --similarity auto uses them where they win.",
+        description="Whether a learned ranker orders the lists. With auto it does under --similarity auto, if it wins.",
     )
     top: Annotated[int, MODEL] = Field(10, ge=1, le=MOST_TOP, description="Most items to recommend to each user.")
     repeats: Annotated[Literal["latest", "sum"], MODEL] = Field(
@@ -61,7 +63,7 @@ class RecommendSettings(ModelSettings, EventSettings):
         (), description="Multiply the scores of the items that pass, as in 'margin>0.3:1.5'. May be repeated."
     )
     max_repurchases: Annotated[float | None, RULES] = Field(
-        None, ge=0, le=1, description="With keep-owned: the largest share of a list's places for what its user has."
+        None, ge=0, le=1, description="With --keep-owned: the largest share of a list that its user may have already."
     )
     shelves: Annotated[str | None, RULES] = Field(
         None, description="Also give each user a list for each value of this column, such as a department."
@@ -75,7 +77,7 @@ class RecommendSettings(ModelSettings, EventSettings):
     )
 
     retune_days: Annotated[int, TUNING] = Field(
-        7, ge=1, description="auto: for how many days a choice serves. 1 tunes every day."
+        7, ge=1, description="With --similarity auto: for how many days a tuned model is kept. 1 tunes daily."
     )
     min_ndcg: Annotated[float | None, TUNING] = Field(
         None, ge=0, le=1, description="Quality gate: publish only if the model reaches this nDCG on held-out ratings."

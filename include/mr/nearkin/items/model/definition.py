@@ -49,7 +49,8 @@ class Model(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     similarity: Annotated[Similarity, MODEL] = Field(
-        "cooccurrence", description=f"How items compare: {', '.join(MEASURES)}, ease, or auto to tune the whole model."
+        "cooccurrence",
+        description=f"auto tunes the whole model, for the best lists. Or name one: {', '.join(MEASURES)}, ease.",
     )
     neighbours: Annotated[int | Literal["all"], BeforeValidator(_count_or_all), MODEL] = Field(
         100, description="Most similar items to keep for each item: a number, or all."
@@ -64,21 +65,23 @@ class Model(BaseModel):
         None,
         gt=0,
         le=1,
-        description="A factor on a user's item for each step that the user took since. By default 1; 0.7 for sequence.",
+        description="Each later visit of a user multiplies an item's weight by this. By default 1; for sequence, 0.7.",
     )
     threshold: Annotated[float | None, MODEL] = Field(
         None, description="Least similarity to keep. By default all above 0."
     )
-    alpha: Annotated[float, TUNING] = Field(1.0, ge=0, le=5, description="rp3beta: how far busy users are discounted.")
-    beta: Annotated[float, TUNING] = Field(
-        0.5, ge=0, le=5, description="rp3beta: how far popular items are discounted."
+    alpha: Annotated[float, TUNING] = Field(
+        1.0, ge=0, le=5, description="For rp3beta: how far busy users are discounted."
     )
-    ridge: Annotated[float, TUNING] = Field(500.0, gt=0, description="ease: the strength of its regularisation.")
+    beta: Annotated[float, TUNING] = Field(
+        0.5, ge=0, le=5, description="For rp3beta: how far popular items are discounted."
+    )
+    ridge: Annotated[float, TUNING] = Field(500.0, gt=0, description="For ease: the strength of its regularisation.")
     ease_items: Annotated[int, TUNING] = Field(
         9000,
         ge=2,
         le=MOST_EASE_ITEMS,
-        description="ease: the most items to solve for. It holds 8 bytes a pair of them.",
+        description="For ease: the most items to solve for. It holds 8 bytes a pair of them.",
     )
     blend: Annotated[float, TUNING] = Field(0.0, ge=0, description="Add this multiple of rp3beta's similarities.")
     popularity: Annotated[float, TUNING] = Field(
@@ -89,7 +92,7 @@ class Model(BaseModel):
     )
     keep_owned: Annotated[bool, MODEL] = Field(False, description="Also recommend items that the user already has.")
     repeat_weight: Annotated[float, TUNING] = Field(
-        1.0, ge=0, description="With keep-owned: a factor on an item's similarity to itself."
+        1.0, ge=0, description="With --keep-owned: how strongly an item that a user has recommends itself."
     )
 
     @classmethod
@@ -153,7 +156,7 @@ def _as_setting(name: str) -> Any:
     field = Model.model_fields[name]
     if name not in TUNED or field.default is None:
         return field.annotation, field
-    help_text = f"{field.description} Default: {field.default}, or as auto chooses."
+    help_text = f"{field.description} Default: {str(field.default).removesuffix('.0')}, or as auto chooses."
     return Annotated[field.annotation | None, *field.metadata], Field(None, description=help_text)  # type: ignore[operator]
 
 

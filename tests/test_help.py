@@ -1,0 +1,45 @@
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+
+from nearkin.cli.app import app
+from tests.conftest import PROJECT
+
+VERBS = get_command(app).commands
+NEED_A_SERVER = {"serve", "doctor", "pack"}
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_help_is_plain_and_uses_the_width(nearkin, monkeypatch, verb):
+    monkeypatch.setenv("COLUMNS", "100")
+    printed = nearkin(verb, "--help").out
+    assert f"Examples:\n  nearkin {verb} " in printed
+    assert not re.search(r"<\w+|None|[│╭]", printed)
+    described = [line for line in printed.splitlines() if not line.startswith("  nearkin")]
+    assert max(map(len, described)) <= 100
+    assert max(len(line) - len(line.lstrip()) for line in described) <= 30
+    for parameter in VERBS[verb].params:
+        assert parameter.help
+        assert parameter.param_type_name == "argument" or f"\n  {parameter.opts[0]} " in printed
+
+
+def test_every_example_works(nearkin, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("leavers.txt").write_text("7\n")
+    for name, verb in VERBS.items():
+        for example in verb.examples:
+            arguments = shlex.split(example)[2:]
+            if name in NEED_A_SERVER:
+                assert verb.make_context(name, arguments).params
+            else:
+                nearkin(name, *arguments, *["--users", 300] * (name == "sample"))
+    assert Path("lists.csv").read_text().startswith("user,rank,item,score\n")
+
+
+def test_the_reference_of_options_is_current():
+    made = runpy.run_path(PROJECT / "docs/make_options.py")["page"]()
+    assert (PROJECT / "docs/options.md").read_text() == made, "Run make docs."

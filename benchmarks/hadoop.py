@@ -4,9 +4,12 @@ Both read the same file from HDFS, and run two containers at a time.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
@@ -17,7 +20,6 @@ from nearkin.engines.hadoop.client import JobState
 from nearkin.results.result import Result
 from nearkin.storage import Location, locate
 
-_TENTH = 0.1
 _COLUMNS = ("CPU_TIME_SPENT_MS", "REDUCE_SHUFFLE_BYTES", "HDFS_NUMBER_OF_BYTES_WRITTEN")
 _FETCH_JARS = Path(__file__).parents[1] / "hadoop" / "fetch-jars"
 # The cluster's own versions of the others come first on the classpath anyway.
@@ -32,53 +34,60 @@ class Cost:
     counters: dict[str, int]
 
     def row(self, name: str) -> str:
+        jobs, in_master = (self.counters.get(counter, 0) for counter in ("JOBS", "NUM_UBER_SUBMAPS"))
         cpu, shuffled, written = (self.counters.get(counter, 0) for counter in _COLUMNS)
-        cells = f"{self.counters.get('JOBS', 0)} | {self.seconds:.1f} | {cpu / 1000:.1f} | {shuffled / 2**20:,.1f}"
+        cells = f"{jobs} | {in_master} | {self.seconds:.1f} | {cpu / 1000:.1f} | {shuffled / 2**20:,.1f}"
         return f"| {name} | {cells} | {written / 2**20:,.1f} |"
 
 
 def main(repeats: int) -> None:
-    """A run takes minutes, so there is one of each whatever ``repeats`` says."""
-    files = {scale: ratings_file("dense10m", scale) for scale in (1.0, _TENTH)}
+    """Nearkin's run is the median one of ``repeats``. Mahout takes many minutes, and runs once."""
+    file = ratings_file("dense10m")
+    with on_hdfs(file) as ratings:
+        folder = ratings.parent
+        runs = [run_warm(ratings, folder / f"nearkin-{repeat}") for repeat in range(repeats)]
+        ours, stages = sorted(runs, key=lambda run: run[0].seconds)[repeats // 2]
+        check(file, folder / "nearkin-0")
+        print_stages("dense10m on YARN", ours, stages)
+        theirs = _mahout(ratings, folder / "mahout", file.stat().st_size)
+    _print_table("Beside Mahout", {"Nearkin": ours, "Mahout 0.13.0": theirs})
+    print(f"\nNearkin is {theirs.seconds / ours.seconds:.1f}× as fast as Mahout.")
+
+
+@contextmanager
+def on_hdfs(file: Path) -> Iterator[Location]:
+    """A copy, in a folder of its own that is removed afterwards."""
     folder = locate(f"hdfs:///bench/{uuid4().hex}")
     try:
-        inputs = {scale: folder / file.name for scale, file in files.items()}
-        for scale, file in files.items():
-            inputs[scale].write_bytes(file.read_bytes())
-        first, _ = _nearkin(inputs[_TENTH], folder / "first")
-        runs = {scale: _nearkin(ratings, folder / f"nearkin-{scale}") for scale, ratings in inputs.items()}
-        _check(files[1], folder / "nearkin-1.0")
-
-        whole, stages = runs[1]
-        _print_table("dense10m on YARN", {f"`{name}`": cost for name, cost in stages.items()} | {"**all**": whole})
-        print(f"\nA first run, on a tenth, compiled {first.counters['KERNELS_COMPILED']} kernels in all", end=" ")
-        print(f"and took {first.seconds - runs[_TENTH][0].seconds:.0f} s longer.")
-        _print_billion(whole, runs[_TENTH][0])
-
-        for scale, (ours, _) in runs.items():
-            theirs = _mahout(inputs[scale], folder / f"mahout-{scale}", files[scale].stat().st_size)
-            _print_table(f"{scale:.0%} of the users", {"Nearkin": ours, "Mahout 0.13.0": theirs})
-            print(f"\nNearkin is {theirs.seconds / ours.seconds:.1f}× as fast as Mahout.")
+        with file.open("rb") as source, (folder / file.name).writing() as copy:
+            shutil.copyfileobj(source, copy, 16 << 20)
+        yield folder / file.name
     finally:
         folder.remove()
 
 
+def print_stages(title: str, whole: Cost, stages: dict[str, Cost]) -> None:
+    rows = {f"`{name}`": cost for name, cost in stages.items() if cost.counters["HDFS_NUMBER_OF_BYTES_WRITTEN"]}
+    _print_table(title, rows | {"**all**": whole})
+
+
 def _print_table(title: str, costs: dict[str, Cost]) -> None:
-    print(f"\n### {title}\n\n| | jobs | seconds | task CPU seconds | shuffle MiB | HDFS MiB written |")
-    print("|---|--:|--:|--:|--:|--:|", *(cost.row(name) for name, cost in costs.items()), sep="\n", flush=True)
+    print(f"\n### {title}\n")
+    print("| | jobs on YARN | inside their master | seconds | task CPU seconds | shuffle MiB | HDFS MiB written |")
+    print("|---|--:|--:|--:|--:|--:|--:|", *(cost.row(name) for name, cost in costs.items()), sep="\n", flush=True)
 
 
-def _print_billion(whole: Cost, tenth: Cost) -> None:
-    """The difference between the two runs leaves out what a run costs whatever its size."""
-    added = {name: value - tenth.counters.get(name, 0) for name, value in whole.counters.items()}
-    cpu, shuffled, written = (added[name] * 1e9 / added["RATINGS"] for name in _COLUMNS)
-    seconds = (whole.seconds - tenth.seconds) * 1e9 / added["RATINGS"]
-    print("\n### A billion ratings, in a straight line from those two runs\n")
-    print("| task CPU minutes | minutes on this machine | shuffle GiB | HDFS GiB written |\n|--:|--:|--:|--:|")
-    print(f"| {cpu / 60_000:.0f} | {seconds / 60:.0f} | {shuffled / 2**30:.0f} | {written / 2**30:.0f} |", flush=True)
+def run_warm(ratings: Location, output: Location) -> tuple[Cost, dict[str, Cost]]:
+    """The whole and each stage. A run in which the node had to compile a kernel doesn't count."""
+    whole, stages = run_once(ratings, output)
+    if compiled := whole.counters["KERNELS_COMPILED"]:
+        print(f"A first run compiled {compiled} kernels, and took {whole.seconds:.0f} s.", flush=True)
+        output.remove()
+        return run_once(ratings, output)
+    return whole, stages
 
 
-def _nearkin(ratings: Location, output: Location) -> tuple[Cost, dict[str, Cost]]:
+def run_once(ratings: Location, output: Location) -> tuple[Cost, dict[str, Cost]]:
     command = [NEARKIN, "recommend", str(ratings), "--output", str(output), "--engine", "hadoop", "--threads", THREADS]
     seconds = measure(Contender("Nearkin", command, SCRATCH / "unused")).seconds
     result, stages = Result.open(output), {}
@@ -91,8 +100,7 @@ def _nearkin(ratings: Location, output: Location) -> tuple[Cost, dict[str, Cost]
             "CPU_TIME_SPENT_MS": stage.engine_counters.get("PYTHON_CPU_MS", 0),
         }
         stages[name] = Cost(stage.seconds, stage.engine_counters | own)
-    ratings_read = {"RATINGS": result.manifest.counters["user_vectors"]["RATINGS"]}
-    return Cost(seconds, _total([cost.counters for cost in stages.values()]) | ratings_read), stages
+    return Cost(seconds, _total([cost.counters for cost in stages.values()])), stages
 
 
 def _size(folder: Location) -> int:
@@ -103,7 +111,7 @@ def _total(counters: list[dict[str, int]]) -> dict[str, int]:
     return {name: sum(one.get(name, 0) for one in counters) for name in set().union(*counters)}
 
 
-def _check(file: Path, output: Location) -> None:
+def check(file: Path, output: Location) -> None:
     local = SCRATCH / "hadoop-reference"
     measure(Contender("The local engine", [NEARKIN, "recommend", file, "--output", local], local))
     tables = [Result.open(folder).read("recommendations") for folder in (output, locate(str(local)))]

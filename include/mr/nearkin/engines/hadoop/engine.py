@@ -161,7 +161,6 @@ def _collect(scratch: Scratch, containers: Containers, destination: Location, st
 
     mappers, reducers = outcomes("m", containers.mappers), outcomes("r", containers.reducers)
     counters = Counter({"JOBS": 1, "SHUFFLE_BYTES": state.counters.get("REDUCE_SHUFFLE_BYTES", 0), **state.counters})
-    counters["SIDE_INPUT_BYTES"] = containers.side_input_bytes
     for outcome in (*mappers, *reducers):
         counters.update(outcome.counters)
     return JobResult(list(_by_number(mappers).values()), _by_number(reducers), dict(counters))

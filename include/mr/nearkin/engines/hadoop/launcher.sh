@@ -15,21 +15,22 @@ export HADOOP_USER_NAME=$USER
 export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONFAULTHANDLER=1 PYTHONUTF8=1
 # YARN checks virtual memory too. Arrow's own allocator reserves 1 GiB of it, and glibc's 64 MiB a thread.
 export ARROW_DEFAULT_MEMORY_POOL=system MALLOC_ARENA_MAX=2 TOKIO_WORKER_THREADS=2
+# Otherwise each block's arrays go back to the system, and the next block faults them in page by page.
+export MALLOC_MMAP_THRESHOLD_=$((32 << 20)) MALLOC_TRIM_THRESHOLD_=$((64 << 20))
 
 run() {
     if ! command -v "$python" >/dev/null; then
         echo "This node has no $python. Under [hadoop], set python to the nodes' Python, or archive to a packed one." >&2
         return 127
     fi
-    # numba's cache goes by a source file's path and time, so the code is unpacked once a node. This folder is
-    # the user's own, and YARN keeps it between jobs.
+    # This folder is the user's own, and YARN keeps it between jobs. So a node compiles the code and its kernels once.
     local kept=${LOCAL_USER_DIRS:-$PWD} fresh
     kept=${kept%%,*}/nearkin/$code_version
     if [ ! -d "$kept" ]; then
         mkdir -p "${kept%/*}" && fresh=$(mktemp -d "$kept.XXXXXX") && "$python" -m zipfile -e code.zip "$fresh" || return
         mv -T "$fresh" "$kept" 2>/dev/null || rm -r "$fresh"
     fi
-    PYTHONPATH=$kept NUMBA_CACHE_DIR=$kept/kernels "$python" -m nearkin.engines.hadoop.task
+    PYTHONPATH=$kept NUMBA_CACHE_DIR=${kept%/*} "$python" -m nearkin.engines.hadoop.task
 }
 
 run 2>python.log

@@ -30,7 +30,6 @@ class Containers:
     reducers: int
     at_once: int
     megabytes: int
-    side_input_bytes: int
     in_master: bool = False
     """Hadoop's uber mode: the application master's own container runs the mapper, and then the reducer."""
 
@@ -68,9 +67,7 @@ class Needs:
             return min(tasks, max(waves * budget.workers, budget.partitions or 1))
 
         megabytes = container_megabytes(budget, self.side_input_bytes)
-        return Containers(
-            needed_for(self.splits), needed_for(self.keys), budget.workers, megabytes, self.side_input_bytes
-        )
+        return Containers(needed_for(self.splits), needed_for(self.keys), budget.workers, megabytes)
 
 
 def _hold_at_most(files: Collection[Location], room: int) -> bool:

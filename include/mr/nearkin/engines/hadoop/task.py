@@ -22,6 +22,7 @@ from nearkin.engines.hadoop.bundle import ORDER, Order, side_input_name
 from nearkin.engines.hadoop.scratch import Exit, Outcome, task_name
 from nearkin.engines.outbox import Outbox
 from nearkin.errors import InputError
+from nearkin.kernels.compile import compiled
 from nearkin.storage import Location
 from nearkin.storage.local import LocalLocation
 
@@ -147,11 +148,6 @@ def _connect(context: _Context) -> Any:
 
 def _attempt() -> None:
     context = _Context(pickle.loads(Path(ORDER).read_bytes()))
-    node_lock = None
-    if "numba" in sys.modules:
-        from nearkin.engines.hadoop.compiling import NodeLock
-
-        node_lock = NodeLock(Path(os.environ["NUMBA_CACHE_DIR"]))
     started = time.process_time()
     with _connect(context) as connection:
         Thread(target=context.keep_alive, daemon=True).start()
@@ -159,14 +155,14 @@ def _attempt() -> None:
             pass
         context.finish(
             {
-                "KERNELS_COMPILED": node_lock.compiled if node_lock else 0,
+                "KERNELS_COMPILED": len(compiled),
                 "PYTHON_CPU_MS": round((time.process_time() - started) * 1000),
             }
         )
 
 
 def main() -> int:
-    gc.set_threshold(500_000)  # importing numba makes many lasting objects, which the default walks again and again
+    gc.set_threshold(500_000)  # imports make many lasting objects, which the default walks again and again
     try:
         _attempt()
     except InputError as error:
@@ -182,4 +178,4 @@ def main() -> int:
 if __name__ == "__main__":
     status = main()
     sys.stdout.flush()
-    os._exit(status)  # Java waits for this process, and taking numba apart takes a while
+    os._exit(status)  # Java waits for this process, and taking its modules apart takes a while

@@ -91,8 +91,9 @@ def _as_os_error(url: str, error: HdfsError) -> OSError:
     if error.exception == "FileNotFoundException" or "(is not a directory)" in message:
         return FileNotFoundError(errno.ENOENT, "No such file or directory", url)
     if message.startswith("Authentication failure"):
-        kerberos = conf.get("core", "security") == "kerberos"
-        remedy = "check the ticket with klist" if kerberos else "for Kerberos, set Airflow's [core] security = kerberos"
+        remedy = "for Kerberos, set Airflow's [core] security = kerberos"
+        if conf.get("core", "security") == "kerberos":
+            remedy = f"check the ticket with klist {conf.get('kerberos', 'ccache')}, Airflow's [kerberos] ccache"
         return remote_error(url, "AccessControlException", f"WebHDFS refused the login: {remedy}")
     if error.exception == "SecurityException":
         return remote_error(url, "AccessControlException", message)

@@ -22,6 +22,7 @@ _FOR_CLIENTS = (
     "dfs.namenode.rpc-address.",
     "dfs.nameservices",
     "fs.defaultFS",
+    "hadoop.rpc.protection",
     "hadoop.security.authentication",
     "hadoop.security.key.provider.path",
     _UMASK,

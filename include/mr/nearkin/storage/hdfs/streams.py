@@ -16,7 +16,7 @@ Call = Callable[[Callable[[], Any]], Any]
 
 BUFFER_BYTES = 1 << 20
 _REQUEST_BYTES = 16 << 20
-_MOST_REPLICAS = (None, None, *[2] * 6, *[1] * 8)
+_MOST_REPLICAS = (None, None, *[2] * 6, *[1] * 16)
 """For each further try at a file. Where every DataNode takes a replica, only fewer can leave a dead one out."""
 
 

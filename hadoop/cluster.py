@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""A one-machine Hadoop cluster for development, from Maven's jars. Needs only the standard library.
+"""Hadoop clusters on one machine, from Maven's jars. Needs only the standard library.
 
     cluster.py up | down      start or stop all daemons, on loopback
     cluster.py with COMMAND   run a command on the cluster, which is left up or down as it was
@@ -8,134 +8,42 @@
     cluster.py configure      only write the configuration, for a client
 
 NEARKIN_HADOOP_STATE is the folder of its data and logs, and NEARKIN_HADOOP_PORT the first of its 20 ports.
+With NEARKIN_HADOOP_SECURED=1 it is the secured cluster, which needs root. A command that `with` runs there may use:
+
+    cluster.py power-off NODE       kill a node; `up` brings it back
+    cluster.py activate NAMENODE    fail over to that NameNode
 """
 
 import argparse
-import contextlib
-import json
 import os
 import shlex
 import signal
 import socket
 import subprocess
 import sys
-import time
-import urllib.request
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, NamedTuple
 
+import credentials
+import hosts
+import secured
 from class_archive import ensure_class_archive
-from configuration import CONF, DATANODES, HADOOP, HERE, PORTS, STATE, configure, host, use_cluster
-
-START_SECONDS = 240
-
-
-class Daemon(NamedTuple):
-    main: str
-    web_port: int
-    options: tuple[str, ...] = ()
+from configuration import HADOOP, HERE, NODES, PORTS, SECURED, STATE, configure, use_cluster
+from daemons import DAEMONS, NAMENODE, NAMENODES, command, ready, start
+from processes import run, running, stop
 
 
-_DATANODE = "org.apache.hadoop.hdfs.server.datanode.DataNode"
-_BESIDE_THE_FIRST = (
-    f"-Ddfs.datanode.address=127.0.0.1:{PORTS[17]}",
-    f"-Ddfs.datanode.http.address=127.0.0.1:{PORTS[18]}",
-    f"-Ddfs.datanode.ipc.address=127.0.0.1:{PORTS[19]}",
-    f"-Ddfs.datanode.data.dir={STATE / 'data' / 'dfs' / 'data2'}",
-)
-
-DAEMONS = {
-    "namenode": Daemon("org.apache.hadoop.hdfs.server.namenode.NameNode", PORTS[1]),
-    "datanode": Daemon(_DATANODE, PORTS[5]),
-    "datanode2": Daemon(_DATANODE, PORTS[18], _BESIDE_THE_FIRST),
-    "resourcemanager": Daemon("org.apache.hadoop.yarn.server.resourcemanager.ResourceManager", PORTS[2]),
-    "nodemanager": Daemon("org.apache.hadoop.yarn.server.nodemanager.NodeManager", PORTS[13]),
-    "historyserver": Daemon("org.apache.hadoop.mapreduce.v2.hs.JobHistoryServer", PORTS[3]),
-}
-
-
-def command(daemon: str) -> list[str]:
-    """What runs a daemon. A new NameNode is formatted first."""
-    main, _, options = DAEMONS[daemon]
-    if daemon == "namenode" and not (STATE / "data" / "dfs" / "name" / "current").exists():
-        formatting = subprocess.run([HADOOP, main, "-format", "-nonInteractive"], capture_output=True)
-        if formatting.returncode:
-            sys.exit(f"The NameNode could not be formatted:\n{formatting.stderr.decode()}")
-    return ["env", f"HADOOP_CLIENT_OPTS=-Xmx512m -Dhadoop.log.dir={STATE / 'logs'}", str(HADOOP), main, *options]
-
-
-def bean(daemon: str, name: str) -> dict[str, Any]:
-    url = f"http://{host(daemon)}:{DAEMONS[daemon].web_port}/jmx?qry={name}"
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=5) as response:
-        return next(iter(json.load(response)["beans"]), {})
-
-
-def ready(daemon: str) -> bool:
-    """A worker is ready once its master counts it."""
-    try:
-        if daemon in DATANODES:
-            state = bean("namenode", "Hadoop:service=NameNode,name=FSNamesystemState")
-            return state.get("NumLiveDataNodes") == len(DATANODES) and state["FSState"] == "Operational"
-        if daemon == "nodemanager":
-            return bool(
-                bean("resourcemanager", "Hadoop:service=ResourceManager,name=ClusterMetrics").get("NumActiveNMs")
-            )
-        return bool(bean(daemon, "java.lang:type=Runtime"))
-    except OSError:
-        return False
-
-
-def running(daemon: str) -> int | None:
-    """The daemon's process id. A pid file may outlive a reboot, so the process must name this state folder."""
-    with contextlib.suppress(OSError):
-        pid = int((STATE / f"{daemon}.pid").read_text())
-        if str(CONF).encode() in Path(f"/proc/{pid}/cmdline").read_bytes():
-            return pid
-    return None
-
-
-def wait_until(condition: Callable[[], bool], seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.2)
-    return True
-
-
-def start(*daemons: str) -> None:
-    (STATE / "logs").mkdir(exist_ok=True)
-    processes = {}
-    for daemon in daemons:
-        with (STATE / "logs" / f"{daemon}.log").open("w") as log:
-            processes[daemon] = subprocess.Popen(
-                command(daemon),
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                cwd=STATE,
-                env=os.environ | {"LD_PRELOAD": str(STATE / "loopback.so")},
-                start_new_session=True,
-            )
-        (STATE / f"{daemon}.pid").write_text(str(processes[daemon].pid))
-
-    def dead() -> list[str]:
-        return [daemon for daemon, process in processes.items() if process.poll() is not None]
-
-    if not wait_until(lambda: bool(dead()) or all(map(ready, daemons)), START_SECONDS) or dead():
-        culprit = (dead() or [daemon for daemon in daemons if not ready(daemon)] or daemons)[0]
-        log_file = STATE / "logs" / f"{culprit}.log"
-        ending = "\n".join(line[:200] for line in log_file.read_text().splitlines()[-30:])
-        down()
-        sys.exit(f"{ending}\nThe {culprit} did not start. Its log is {log_file}.")
+def format_if_new() -> None:
+    if not (STATE / "data" / "dfs" / "name" / "current").exists():
+        run(HADOOP, NAMENODE, "-format", "-nonInteractive")
 
 
 def is_up() -> bool:
-    return all(map(running, DAEMONS))
+    return bool(running(hosts.EDGE)) if SECURED else all(map(running, DAEMONS))
 
 
 def up() -> None:
+    if SECURED:
+        secured.up()
+        return
     if not is_up():
         down()
         for port in PORTS:
@@ -144,27 +52,27 @@ def up() -> None:
             except OSError:
                 sys.exit(f"Port {port} is taken. Set NEARKIN_HADOOP_PORT to the first of {len(PORTS)} free ports.")
         configure()
-        subprocess.run(["cc", "-shared", "-fPIC", "-o", STATE / "loopback.so", HERE / "loopback.c"], check=True)
-        start("namenode", *DATANODES, "resourcemanager", "nodemanager")
-        start("historyserver")  # it writes to HDFS as it starts
+        run("cc", "-shared", "-fPIC", "-o", STATE / "loopback.so", HERE / "loopback.c")
+        format_if_new()
+        try:
+            start(*(daemon for daemon in DAEMONS if daemon != "historyserver"))
+            start("historyserver")  # it writes to HDFS as it starts
+        except SystemExit:
+            down()
+            raise
         ensure_class_archive()
     print(f"HDFS  hdfs://localhost:{PORTS[0]}  http://localhost:{PORTS[1]}")
     print(f"YARN  http://localhost:{PORTS[2]}")
     print(f"To use it from a shell:  . {shlex.quote(str(STATE / 'env.sh'))}")
 
 
-def stop(*daemons: str) -> None:
-    for how, seconds in ((signal.SIGTERM, 20), (signal.SIGKILL, 5)):
-        for pid in filter(None, map(running, daemons)):
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, how)
-        wait_until(lambda: not any(map(running, daemons)), seconds)
-
-
 def down() -> None:
+    if SECURED:
+        secured.down()
+        return
     # The NodeManager goes first, so that it can still report the containers that it ends.
     stop("nodemanager", "historyserver")
-    stop("resourcemanager", *DATANODES, "namenode")
+    stop(*DAEMONS)
 
 
 def run_with_cluster(words: list[str]) -> int:
@@ -172,7 +80,9 @@ def run_with_cluster(words: list[str]) -> int:
     was_up = is_up()
     try:
         up()
-        return subprocess.run(words).returncode
+        if SECURED:
+            os.environ["PATH"] = f"{credentials.kerberos_programs()}:{os.environ['PATH']}"
+        return subprocess.run(hosts.on(hosts.EDGE, *words) if SECURED else words).returncode
     finally:
         if not was_up:
             down()
@@ -184,20 +94,28 @@ def main() -> None:
     plain = {"up": up, "down": down, "configure": configure}
     for verb in plain:
         verbs.add_parser(verb)
-    for verb in ("run", "check"):
-        verbs.add_parser(verb).add_argument("daemon", choices=DAEMONS)
+    named = {"power-off": NODES[:2], "activate": NAMENODES} if SECURED else {"run": DAEMONS, "check": DAEMONS}
+    for verb, names in named.items():
+        verbs.add_parser(verb).add_argument("name", choices=names)
     verbs.add_parser("with").add_argument("words", nargs=argparse.REMAINDER)
     arguments = parser.parse_args()
     use_cluster()
-    if arguments.verb == "run":
-        configure()
-        os.execvp("env", command(arguments.daemon))
-    elif arguments.verb == "check":
-        sys.exit(not ready(arguments.daemon))
-    elif arguments.verb == "with":
-        sys.exit(run_with_cluster(arguments.words))
-    else:
-        plain[arguments.verb]()
+    match arguments.verb:
+        case "run":
+            configure()
+            if arguments.name in NAMENODES:
+                format_if_new()
+            os.execvp("env", list(command(arguments.name)))
+        case "check":
+            sys.exit(not ready(arguments.name))
+        case "with":
+            sys.exit(run_with_cluster(arguments.words))
+        case "power-off":
+            hosts.power_off(arguments.name)
+        case "activate":
+            secured.activate(arguments.name)
+        case verb:
+            plain[verb]()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Writes the cluster's configuration from site.toml and the environment."""
+"""Writes the cluster's configuration from site.toml, secured.toml and the environment."""
 
 import getpass
 import hashlib
@@ -12,18 +12,30 @@ import tomllib
 import zipfile
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 from xml.etree import ElementTree
 
 HERE = Path(__file__).resolve().parent
 HADOOP = HERE / "bin" / "hadoop"
-STATE = Path(os.environ.get("NEARKIN_HADOOP_STATE") or HERE.parent / "var" / "hadoop").resolve()
+SECURED = bool(os.environ.get("NEARKIN_HADOOP_SECURED"))
+_USUAL_STATE = HERE.parent / "var" / ("hadoop-secured" if SECURED else "hadoop")
+STATE = Path(os.environ.get("NEARKIN_HADOOP_STATE") or _USUAL_STATE).resolve()
 CONF = STATE / "conf"
 _FIRST_PORT = int(os.environ.get("NEARKIN_HADOOP_PORT") or 18020)
 PORTS = range(_FIRST_PORT, _FIRST_PORT + 20)
 # Under docker-compose each daemon is a host, named after it, on a network of their own.
 _SEPARATE_HOSTS = bool(os.environ.get("NEARKIN_HADOOP_SEPARATE_HOSTS"))
 _HOSTS = ("namenode", "datanode", "resourcemanager", "nodemanager", "historyserver")
-DATANODES = ("datanode",) if _SEPARATE_HOSTS else ("datanode", "datanode2")
+
+# Of the secured cluster.
+NODES = ("node1", "node2", "node3")
+DOMAIN = "nearkin.test"
+REALM = DOMAIN.upper()
+OWN = STATE / "own"
+STORE_PASSWORD = "no-secret"
+
+DATANODES = len(NODES) if SECURED else 1 if _SEPARATE_HOSTS else 2
 
 _JAVA_OPTIONS = (
     "--add-opens=java.base/java.lang=ALL-UNNAMED",
@@ -35,7 +47,13 @@ _JAVA_OPTIONS = (
 )
 
 
+def java_options() -> list[str]:
+    return [*_JAVA_OPTIONS, *([f"-Djava.security.krb5.conf={CONF / 'krb5.conf'}"] if SECURED else [])]
+
+
 def host(daemon: str) -> str:
+    if SECURED:
+        return "0.0.0.0" if daemon == "nodemanager" else f"{NODES[-1]}.{DOMAIN}"
     return daemon if _SEPARATE_HOSTS else "localhost"
 
 
@@ -44,7 +62,21 @@ def jars(profile: str = "cluster") -> Path:
     fetched = subprocess.run([HERE / "fetch-jars", profile], stdout=subprocess.PIPE, text=True)
     if fetched.returncode:
         sys.exit(f"Maven couldn't fetch the {profile} jars.")
-    return Path(fetched.stdout.strip())
+    folder = Path(fetched.stdout.strip())
+    return _without_native_code(folder) if SECURED and profile == "cluster" else folder
+
+
+def _without_native_code(plain: Path) -> Path:
+    """The same jars, with SecureIOUtils.java in place of Hadoop's class."""
+    source = HERE / "SecureIOUtils.java"
+    folder = plain.with_name(f"{plain.name}-secured-{hashlib.sha256(source.read_bytes()).hexdigest()[:8]}")
+    if not folder.exists():
+        with TemporaryDirectory(dir=plain.parent) as name:
+            copy, tools = shutil.copytree(plain, Path(name, "jars")), java_home() / "bin"
+            subprocess.run([tools / "javac", "-proc:none", "-cp", f"{plain}/*", "-d", name, source], check=True)
+            subprocess.run([tools / "jar", "uf", *copy.glob("hadoop-common-*.jar"), "-C", name, "org"], check=True)
+            copy.rename(folder)
+    return folder
 
 
 def java_home() -> Path:
@@ -64,12 +96,16 @@ def use_cluster() -> None:
 
 
 def configure() -> None:
-    options = " ".join([*_JAVA_OPTIONS, f"-XX:SharedArchiveFile={class_archive()}"])
+    options = " ".join([*java_options(), f"-XX:SharedArchiveFile={class_archive()}"])
     values = {
         **{daemon: host(daemon) for daemon in _HOSTS},
-        "bind": "0.0.0.0" if _SEPARATE_HOSTS else "127.0.0.1",
+        **{node: f"{node}.{DOMAIN}" for node in NODES},
+        "realm": REALM,
+        "own": OWN,
+        "store_password": STORE_PASSWORD,
+        "bind": "0.0.0.0" if _SEPARATE_HOSTS or SECURED else "127.0.0.1",
         "port": PORTS,
-        "replicas": len(DATANODES),
+        "replicas": DATANODES,
         "state": STATE,
         "user": getpass.getuser(),
         "jars": jars(),
@@ -78,8 +114,10 @@ def configure() -> None:
         "container_options": f"{options} -cp {jars()}/\\*:$CLASSPATH",
     }
     CONF.mkdir(parents=True, exist_ok=True)
-    for name, properties in tomllib.loads((HERE / "site.toml").read_text()).items():
+    for name, properties in _files().items():
         root = ElementTree.Element("configuration")
+        if included := properties.pop("include", None):
+            ElementTree.SubElement(root, "{http://www.w3.org/2001/XInclude}include", href=str(CONF / included))
         for key, value in properties.items():
             entry = ElementTree.SubElement(root, "property")
             ElementTree.SubElement(entry, "name").text = key
@@ -94,6 +132,16 @@ def configure() -> None:
     (STATE / "env.sh").write_text(
         _exports(HADOOP_HOME=HERE, HADOOP_CONF_DIR=CONF) + 'export PATH="$HADOOP_HOME/bin:$PATH"\n'
     )
+
+
+def _files() -> dict[str, dict[str, Any]]:
+    files = tomllib.loads((HERE / "site.toml").read_text())
+    for name, changes in tomllib.loads((HERE / "secured.toml").read_text()).items() if SECURED else ():
+        properties = files.setdefault(name, {})
+        for key in changes.pop("unset", ()):
+            del properties[key]
+        properties |= changes
+    return files
 
 
 def _exports(**variables: object) -> str:

@@ -1,5 +1,5 @@
 # The Hadoop targets. They need Linux; see docs/hadoop-development.md.
-.PHONY: install-hadoop hadoop-up hadoop-down test-hadoop bench-hadoop
+.PHONY: install-hadoop hadoop-up hadoop-down test-hadoop test-cluster bench-hadoop
 
 install-hadoop: $(VENV)/.installed-hadoop ## Add Pydoop and the HDFS clients
 
@@ -25,3 +25,6 @@ test-hadoop: install-dev install-hadoop ## Run the tests on HDFS and YARN
 
 bench-hadoop: install-hadoop ## Time Nearkin beside Mahout on that cluster
 	$(BIN)/python hadoop/cluster.py with $(BIN)/python -m benchmarks hadoop
+
+test-cluster: install-dev install-hadoop ## Run the tests on three hosts with Kerberos (needs root)
+	NEARKIN_HADOOP_SECURED=1 $(BIN)/python hadoop/cluster.py with $(BIN)/pytest tests/cluster $(PYTEST_ARGS)

@@ -1,5 +1,5 @@
 /* Preloaded into the development cluster: a socket bound to every interface is bound to loopback instead.
- * No setting does that for the shuffle service, a job's application master or Pydoop's task socket. */
+ * No setting does that for the shuffle service or a job's application master. */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <sys/syscall.h>

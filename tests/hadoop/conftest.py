@@ -1,7 +1,10 @@
 """These tests need the development cluster: run them with `make test-hadoop`, which starts it."""
 
+import getpass
 import json
 import os
+import pickle
+import shutil
 import socket
 import urllib.request
 from dataclasses import dataclass
@@ -11,6 +14,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+from nearkin.engines.hadoop.bundle import pickled_for_nodes
+from nearkin.engines.hadoop.engine import HadoopEngine
+from nearkin.engines.local.engine import LocalEngine
+from nearkin.kernels import machine_code
 from nearkin.results.result import Result
 from nearkin.storage import locate
 
@@ -26,6 +33,14 @@ class Cluster:
     @property
     def webhdfs_port(self):
         return int(self.properties["dfs.namenode.http-address"].rpartition(":")[2])
+
+    def learn_kernels(self):
+        """Spare the node from compiling what this process has. The probe of ``doctor`` is always left to it."""
+        cache = Path(self.properties["hadoop.tmp.dir"], "nm-local-dir/usercache", getpass.getuser(), "nearkin/kernels")
+        cache.mkdir(parents=True, exist_ok=True)
+        for kernel in machine_code.FOLDER.iterdir():
+            if "probe" not in kernel.name and not (cache / kernel.name).exists():
+                shutil.copy(kernel, cache)
 
     def application(self, url):
         """What the ResourceManager says of the application behind a link."""
@@ -74,7 +89,7 @@ def assert_same_result(ours, theirs):
 
 
 @pytest.fixture
-def on_both_engines(nearkin, hdfs, upload, tmp_path):
+def on_both_engines(nearkin, cluster, hdfs, upload, tmp_path):
     """Runs a verb here and on YARN, checks that rows and counters are equal, and returns the two results.
 
     Each Path among the arguments is copied to HDFS for the second run. A small job on YARN takes about five
@@ -86,6 +101,7 @@ def on_both_engines(nearkin, hdfs, upload, tmp_path):
     def run(*arguments, compare=assert_same_result, in_containers=False):
         name = uuid4().hex[:6]
         nearkin(*arguments, "--output", tmp_path / name)
+        cluster.learn_kernels()
         on_hdfs = [upload(argument) if isinstance(argument, Path) else argument for argument in arguments]
         config = tmp_path / f"{name}.toml"
         config.write_text(f'root = "{hdfs}"\nhadoop.always_containers = {json.dumps(in_containers)}')
@@ -95,6 +111,24 @@ def on_both_engines(nearkin, hdfs, upload, tmp_path):
         return local, yarn
 
     return run
+
+
+@pytest.fixture
+def each_job_once(monkeypatch):
+    """Long pipelines repeat their jobs, fold after fold. Only the first of each kind goes to YARN.
+
+    A repeat is pickled as for a node, and runs here. So do the plain jobs that ``test_dag`` runs twice on YARN.
+    """
+    plain, seen, on_yarn = {"CountShared", "WrapColumns", "KeyByItem", "JoinColumns"}, set(), HadoopEngine.run
+
+    def run(engine, job, *rest):
+        kind = type(job), len(job.side_inputs())
+        if kind in seen or job.name in plain:
+            return LocalEngine(engine._budget).run(pickle.loads(pickled_for_nodes(job)), *rest)
+        seen.add(kind)
+        return on_yarn(engine, job, *rest)
+
+    monkeypatch.setattr(HadoopEngine, "run", run)
 
 
 @pytest.fixture

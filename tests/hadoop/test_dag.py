@@ -79,14 +79,16 @@ def engine_counter(result, name):
 
 
 def test_the_worked_example(live, root, cluster, nearkin, tmp_path, worked_example):
+    (tmp_path / "in/dt=2026-03-01").mkdir(parents=True)
+    (tmp_path / "in/dt=2026-03-01/ratings.csv").write_bytes(worked_example.read_bytes())
+    nearkin("recommend", tmp_path / "in", "--day", "2026-03-01", "--ready", "exists", "--output", tmp_path / "out")
+    cluster.learn_kernels()
+
     run = live.trigger("example", day="2026-03-01")
     wait_for(lambda: live.tasks("example", run)["wait_for_input"]["state"] == "up_for_reschedule")
     (root / "example/dt=2026-03-01/_SUCCESS").write_bytes(b"")
     live.finish("example", run)
 
-    (tmp_path / "in/dt=2026-03-01").mkdir(parents=True)
-    (tmp_path / "in/dt=2026-03-01/ratings.csv").write_bytes(worked_example.read_bytes())
-    nearkin("recommend", tmp_path / "in", "--day", "2026-03-01", "--ready", "exists", "--output", tmp_path / "out")
     local = Result.open(locate(str(tmp_path / "out")))
     assert_same_result(Result.open(root / "results/example"), local)
     assert nearkin("show", root / "results/example").out.startswith("1\t[104:33.5,106:18.0,105:15.5,107:5.0]\n")

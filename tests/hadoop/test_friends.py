@@ -10,7 +10,7 @@ def same_but_for_the_plots(yarn, local):
         assert yarn.read(table).equals(local.read(table)), table
 
 
-def test_groups_and_friends_on_yarn(on_both_engines, tmp_path):
+def test_groups_and_friends_on_yarn(on_both_engines, each_job_once, tmp_path):
     random, users = np.random.default_rng(0), np.repeat(np.arange(600), 4)
     vectors = (random.normal(size=(600, 3)) + 7 * random.integers(3, size=(600, 1))).round(1)
     links = np.column_stack([users, users // 20 * 20 + random.integers(20, size=len(users))])

@@ -11,7 +11,7 @@ def test_a_blended_and_filtered_model_gives_the_local_engines_rows(on_both_engin
     assert yarn.manifest.counters["partial_multiply"]["RECOMMENDATIONS"] == 3000
 
 
-def test_the_ranker_and_baskets_give_the_local_engines_rows(on_both_engines, tmp_path, monkeypatch):
+def test_the_ranker_and_baskets_give_the_local_engines_rows(on_both_engines, each_job_once, tmp_path, monkeypatch):
     # So few that one fold is enough: each costs a dozen jobs.
     monkeypatch.setattr("nearkin.items.stages.learn_ranker.MOST_USERS", 200)
     rows = [(user, item, time, f"{user}-{item % 2}") for user, item, _, time in tasteful(1, days=20)]

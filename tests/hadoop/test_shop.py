@@ -2,7 +2,7 @@ from tests.items.baskets.test_bought_together import HEADER, orders
 from tests.items.reference import write_rows
 
 
-def test_rules_and_bought_together_give_the_local_engines_rows(on_both_engines, tmp_path):
+def test_rules_and_bought_together_give_the_local_engines_rows(on_both_engines, each_job_once, tmp_path):
     rows = orders(400)
     items = [(item, item.title(), len(item)) for item in sorted({row[2] for row in rows})]
     catalogue = write_rows(tmp_path / "items.csv", items, ["sku", "title", "size"])

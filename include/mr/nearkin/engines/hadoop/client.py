@@ -92,6 +92,8 @@ class Client:
 
     def _start(self, *arguments: str) -> subprocess.Popen[str]:
         secrets = {variable: self._settings.properties[name] for variable, name in self._secrets.items()}
+        # It mostly waits, so the optimising compiler would only slow its start.
+        java = f"-XX:TieredStopAtLevel=1 {os.environ.get('HADOOP_CLIENT_OPTS', '')}"
         # In a session of its own, a kill that is under way outlives the end of this process's group.
         return subprocess.Popen(
             [self._command, *arguments],
@@ -100,7 +102,7 @@ class Client:
             stderr=subprocess.STDOUT,
             text=True,
             errors="replace",
-            env=os.environ | secrets | {"HADOOP_ROOT_LOGGER": "INFO,console"},
+            env=os.environ | secrets | {"HADOOP_ROOT_LOGGER": "INFO,console", "HADOOP_CLIENT_OPTS": java},
             start_new_session=True,
         )
 

@@ -1,18 +1,21 @@
 """One pipeline of ``nearkin.toml``, as a DAG."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
-from airflow.sdk import DAG, Asset
+from airflow.sdk import DAG, Asset, ParamsDict, get_parsing_context
 
-from nearkin.app.config import Config, PipelineConfig
+from nearkin.app.config import Config, NotifyConfig, PipelineConfig
 from nearkin.app.experiments import Experiments
 from nearkin.contract.pipeline import Pipeline
 from nearkin.contract.settings import JobSettings, Secret
 from nearkin.errors import InputError
 from nearkin.storage import is_url
 from nearkin_airflow.form import connection_settings, form_params
+from nearkin_airflow.notify import Notify, make_notifier
 from nearkin_airflow.site import load_config
 from nearkin_airflow.timetable import NightlyTimetable
 
@@ -57,8 +60,26 @@ class Deployment:
             return Asset(name=f"nearkin/{self.name}")
         return Asset(name=f"nearkin/{self.name}", uri=path if is_url(path) else f"file://{path}")
 
-    def dag(self, about: str | None) -> DAG:
-        self._check_settings()
+    @property
+    def notifiers(self) -> list[NotifyConfig]:
+        return [wanted for wanted in self.config.notify if self.name in (wanted.pipelines or self.config.pipelines)]
+
+    @contextmanager
+    def dag(self, about: str | None) -> Iterator[DAG]:
+        """Airflow loads the DAG's file again for every task. That needs neither the checks nor the form."""
+        is_for_a_task = get_parsing_context().task_id is not None
+        if not is_for_a_task:
+            self._check()
+        with self._empty_dag(about) as dag:
+            yield dag
+        # Only now, or each task would get a copy of the form, to be stored, loaded and validated.
+        if not is_for_a_task:
+            dag.params = self.form()
+
+    def form(self) -> ParamsDict:
+        return ParamsDict(form_params(self.pipeline.settings, self.values, self.connections))
+
+    def _empty_dag(self, about: str | None) -> DAG:
         arguments, schedule = self.entry.airflow, self.entry.schedule
         stages = "\n".join(f"| `{stage.name}` | {stage.summary} |" for stage in self.pipeline.stages)
         return DAG(
@@ -68,7 +89,7 @@ class Deployment:
             schedule=NightlyTimetable(schedule, self.timezone) if schedule else None,
             catchup=False,
             max_active_runs=arguments.max_active_runs,
-            params=form_params(self.pipeline.settings, self.values, self.connections),
+            on_failure_callback=Notify(self.notifiers) if self.notifiers else None,
             tags={"nearkin", *arguments.tags},
             default_args={
                 "owner": arguments.owner,
@@ -78,7 +99,7 @@ class Deployment:
             },
         )
 
-    def _check_settings(self) -> None:
+    def _check(self) -> None:
         """A slip in the file shows as an import error now, not as a failed run tonight."""
         model = self.pipeline.settings
         try:
@@ -88,10 +109,14 @@ class Deployment:
             if "day" in self.values:
                 raise InputError("The day belongs to a run, not to a pipeline. Remove it.")
             model.parse(self.values | {"day": date.today()})
+            for wanted in self.notifiers:
+                make_notifier(wanted)
         except InputError as error:
             raise InputError(f"The pipeline {self.name} in nearkin.toml: {error}") from None
 
 
 def deployments(kind: str) -> list[Deployment]:
-    config = load_config()
-    return [Deployment(name, config) for name, entry in config.pipelines.items() if entry.kind == kind]
+    """In a task's process, only that task's own."""
+    config, wanted = load_config(), get_parsing_context().dag_id
+    names = [name for name, entry in config.pipelines.items() if entry.kind == kind and wanted in (None, name)]
+    return [Deployment(name, config) for name in names]

@@ -7,18 +7,20 @@ from typing import Any, get_origin
 from airflow.sdk import Param
 from pydantic_core import to_jsonable_python
 
-from nearkin.contract.settings import JobSettings, Secret
+from nearkin.contract.settings import HOUSEKEEPING, INPUT, JobSettings, Secret
 
 REPLACE_RESULT = "replace_result"
+_LEADING = ("day", "similarity", "top", "nearest", "groups", "window_days")
 _REPLACE_HELP = (
-    "A run that gets changed settings is an experiment, with its own output. Turn this on to replace the pipeline's "
+    "A run with changed settings is an experiment, with its own output. Turn this on to replace the pipeline's "
     "result instead. A backfill gets nothing from this form unless “Override parameters on existing runs” is "
     "ticked: without that, it replaces the pipeline's results using the pipeline's own settings."
 )
-_DAY_HELP = (
-    "The day to compute. If empty, yesterday for a pipeline with a schedule, and no day for one without. "
-    "A backfill ignores it, and takes each day of its range that is over."
-)
+_HELP = {
+    "day": "The day to compute. If empty, yesterday for a pipeline with a schedule, and no day for one without. "
+    "A backfill ignores it, and takes each day of its range that is over.",
+    "output": "Folder for an experiment's result. Left as it is, an experiment gets a folder of its own.",
+}
 _CONNECTION_HELP = "The database's connection. Only those that nearkin.toml names for this pipeline can be chosen."
 # Bounds are left to the model: the form would move a number inside them without a word.
 _CONSTRAINTS = ("enum", "format", "items")
@@ -44,27 +46,28 @@ def in_form_words(text: str, model: type[JobSettings]) -> str:
 
 
 def form_params(model: type[JobSettings], values: Mapping[str, Any], connections: Sequence[str]) -> dict[str, Param]:
-    """Each field starts from the pipeline's own value."""
-    schemas = model.model_json_schema()["properties"]
+    """Each field starts from the pipeline's own value. Airflow shows those with no section, and folds the others."""
+    schemas, sections = model.model_json_schema()["properties"], form_settings(model)
+    inputs = [name for name in model.sources() if sections[name] is None and values.get(name)]
+    leading = [name for name in (*_LEADING, *inputs) if name in sections]
     params = {}
-    for name, section in form_settings(model).items():
-        field = model.model_fields[name]
+    for name in dict.fromkeys([*leading, REPLACE_RESULT, *sections]):
+        if name == REPLACE_RESULT:
+            params[name] = Param(False, _REPLACE_HELP, type="boolean", title=name)
+            continue
+        field, schema = model.model_fields[name], _flat(schemas[name])
         value = to_jsonable_python(values.get(name, None if field.is_required() else field.default))
-        schema, about = _flat(schemas[name]), in_form_words(field.description or "", model)
+        about = _HELP.get(name) or in_form_words(field.description or "", model)
         if name in connection_settings(model):
             schema["enum"], about = [*connections, None], _CONNECTION_HELP
         elif name in (*model.sources(), "output"):
             # Here a database comes through a connection.
             about = about.replace("; or a database URL", "") + " Relative to the root in nearkin.toml."
         if "array" in schema["type"]:
-            about += " One a line."
-        # The day is the one thing that most manual runs change.
-        if name == "day":
-            about = _DAY_HELP
-        elif section:
-            schema["section"] = section
+            about = about.replace(" May be repeated.", "") + " One a line."
+        if name not in leading:
+            schema["section"] = sections[name] or (HOUSEKEEPING if name == "output" else INPUT).title
         params[name] = Param(value, about, title=name, **schema)
-    params[REPLACE_RESULT] = Param(False, _REPLACE_HELP, type="boolean", title=REPLACE_RESULT)
     return params
 
 

@@ -4,12 +4,13 @@ import hashlib
 import json
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
+from difflib import get_close_matches
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from nearkin.app.config import Config
 from nearkin.contract.settings import GUARDS, RESOURCES, JobSettings
-from nearkin.errors import InputError
+from nearkin.errors import InputError, NearkinError
 from nearkin_airflow.deployment import Deployment
 from nearkin_airflow.form import REPLACE_RESULT, connection_settings, form_settings, from_form
 
@@ -29,7 +30,9 @@ def read_request(deployment: Deployment, site: Config, dag_run: Any) -> Request:
     given = dict(dag_run.conf or {})
     replace = given.pop(REPLACE_RESULT, False) is True
     if unknown := sorted(given.keys() - offered.keys()):
-        raise InputError(f"There is no setting named {', '.join(unknown)}. The settings are: {', '.join(offered)}.")
+        near = get_close_matches(unknown[0], offered, 1)
+        hint = f"Did you mean {near[0]}?" if near else f"The settings are: {', '.join(offered)}."
+        raise InputError(f"There is no setting named {', '.join(unknown)}. {hint}")
     given = {name: from_form(model, name, value) for name, value in given.items()}
     _refuse_others_connections(deployment, given)
     # The form always sends both, so a cutoff that was typed takes the place of a percentile that wasn't.
@@ -56,6 +59,18 @@ def read_request(deployment: Deployment, site: Config, dag_run: Any) -> Request:
         name = f"{'-'.join(changed[:3])}-{hashlib.sha256(values.encode()).hexdigest()[:8]}"
         settings = settings.model_copy(update={"output": site.under_root(f"{deployment.experiments.folder}/{name}")})
     return Request(settings, changed, is_experiment=bool(changed) and not replace)
+
+
+def is_experiment(deployment: Deployment, dag_run: Any) -> bool:
+    """Also of a run whose settings are refused. The pipeline's own were checked when its DAG was loaded."""
+    if not dag_run.conf:
+        return False
+    try:
+        return read_request(deployment, deployment.config, dag_run).is_experiment
+    except InputError:
+        return dag_run.conf.get(REPLACE_RESULT) is not True
+    except (NearkinError, OSError):
+        return False
 
 
 def requested_at(dag_run: Any) -> datetime:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
+from difflib import get_close_matches
 from typing import Any
 
 from airflow.sdk import BaseSensorOperator, Context
@@ -13,7 +14,8 @@ from nearkin.results.output import SUCCESS, Output
 from nearkin.runs.days import DAY_PLACEHOLDER, awaited
 from nearkin.storage import Location
 from nearkin_airflow.deployment import Deployment
-from nearkin_airflow.handoff import Handoff, no_retry_for_bad_input
+from nearkin_airflow.handoff import Handoff
+from nearkin_airflow.reporting import report, reporting_trouble
 from nearkin_airflow.request import read_request
 from nearkin_airflow.site import for_sensors
 
@@ -33,17 +35,19 @@ class PathSensor(BaseSensorOperator):
         raise NotImplementedError
 
     def poke(self, context: Context) -> bool:
-        with no_retry_for_bad_input(self.deployment.pipeline.settings):
-            self._awaited = ", ".join(map(str, self.missing(for_sensors(self.deployment.config), context)))
+        self._awaited = ", ".join(map(str, self.missing(for_sensors(self.deployment.config), context)))
         if self._awaited:
             self.log.info("Waiting for %s", self._awaited)
+            report(self.deployment, context, "waiting", f"Waiting for {self._awaited}")
         return not self._awaited
 
     def execute(self, context: Context) -> None:
-        try:
-            super().execute(context)
-        except AirflowSensorTimeout:
-            raise AirflowSensorTimeout(f"Waited {timedelta(seconds=round(self.timeout))} for {self._awaited}") from None
+        with reporting_trouble(self.deployment, context):
+            try:
+                super().execute(context)
+            except AirflowSensorTimeout:
+                waited = timedelta(seconds=round(self.timeout))
+                raise AirflowSensorTimeout(f"Waited {waited} for {self._awaited}") from None
 
 
 class InputSensor(PathSensor):
@@ -58,9 +62,17 @@ class InputSensor(PathSensor):
         # The pipeline's own input may be yet to arrive. One that was typed, and isn't there, is a slip.
         for source in request.settings.sources().keys() & request.changed:
             for path in request.settings.paths(source):
-                if DAY_PLACEHOLDER not in path and not site.locate(path).exists():
-                    raise InputError(f"{path} doesn't exist.")
+                before_day, has_day, _ = path.partition(DAY_PLACEHOLDER)
+                _require(site.locate(before_day.rpartition("/")[0] if has_day else path))
         return awaited(request.settings, site.locate)
+
+
+def _require(location: Location) -> None:
+    if not location.exists():
+        folder = location.parent.stat()
+        names = [entry.name for entry in location.parent.entries()] if folder and folder.is_folder else []
+        near = get_close_matches(location.name, names, 1)
+        raise InputError(f"{location} doesn't exist." + (f" Did you mean {near[0]}?" if near else ""))
 
 
 class CommitSensor(PathSensor):

@@ -1,24 +1,16 @@
-"""Why a task isn't done, left in XCom for the results page."""
+"""Why a task isn't done, left in XCom for the results page and the notifiers."""
 
-from dataclasses import asdict, dataclass
-from typing import Literal, Self
-
-from airflow.sdk import Context
-
-from nearkin.errors import NearkinError, RefusalError
+from dataclasses import dataclass
+from typing import Literal
 
 TROUBLE_KEY = "trouble"
+
+Kind = Literal["waiting", "refused", "failed"]
 
 
 @dataclass(frozen=True)
 class Trouble:
-    kind: Literal["waiting", "refused", "failed"]
+    kind: Kind
     message: str
-
-    @classmethod
-    def of(cls, error: BaseException) -> Self:
-        message = str(error) if isinstance(error, NearkinError) else f"{type(error).__name__}: {error}"
-        return cls("refused" if isinstance(error, RefusalError) else "failed", message)
-
-    def push(self, context: Context) -> None:
-        context["ti"].xcom_push(TROUBLE_KEY, asdict(self))
+    day: str | None = None
+    is_experiment: bool = False

@@ -3,8 +3,8 @@
 from airflow.sdk import BaseOperator
 
 from nearkin_airflow.deployment import Deployment
-from nearkin_airflow.export import ExportOperator
 from nearkin_airflow.operators import PublishOperator, StageOperator
+from nearkin_airflow.operators.export import ExportOperator
 from nearkin_airflow.sensors import CommitSensor
 
 

@@ -1,13 +1,11 @@
 import ast
 import json
-import sqlite3
 import subprocess
 import sys
 import textwrap
-from contextlib import closing
 
 from sandbox.home import PROJECT, AirflowHome
-from tests.items.reference import both_tables, write_rows
+from tests.items.reference import both_tables
 from tests.items.test_exactness import movietweetings_reference
 
 ITEMS = """
@@ -37,11 +35,12 @@ def test_the_shipped_dags_are_wired_as_designed_and_parse_light(tmp_path):
         import json, runpy, sys
         from pathlib import Path
         from nearkin_airflow.deployment import Deployment
-        dags, make = [], Deployment.dag
-        Deployment.dag = lambda *arguments: dags.append(make(*arguments)) or dags[-1]
+        dags, make = [], Deployment._empty_dag
+        Deployment._empty_dag = lambda *arguments: dags.append(make(*arguments)) or dags[-1]
         for file in Path("dags").glob("*.py"):
             runpy.run_path(str(file))
         print(json.dumps({
+            "forms": [[bool(dag.params), any(task.params for task in dag.tasks)] for dag in dags],
             "heavy": sorted({"numba", "pyarrow", "scipy", "matplotlib"} & sys.modules.keys()),
             "dags": {
                 dag.dag_id: {task.task_id: sorted(task.upstream_task_ids) for task in dag.tasks}
@@ -53,6 +52,7 @@ def test_the_shipped_dags_are_wired_as_designed_and_parse_light(tmp_path):
     command = [sys.executable, "-c", textwrap.dedent(script)]
     parsed = json.loads(subprocess.check_output(command, env=environment, cwd=PROJECT, text=True).splitlines()[-1])
     assert parsed["heavy"] == []
+    assert parsed["forms"] == [[True, False]] * 3
     items = parsed["dags"]["item_recommendations"]
     assert items["join"] == ["split_preferences_committed", "wrap_columns_committed"]
     assert items["split_preferences"] == ["user_vectors_committed"]
@@ -77,20 +77,3 @@ def test_only_airflows_public_interface_is_imported():
     modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     modules |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     assert {module for module in modules if module.split(".")[0] == "airflow"} == public
-
-
-def test_ratings_are_read_through_a_connection(make_site, nearkin, tmp_path):
-    ratings = [(1, 10, 5), (1, 11, 3), (2, 10, 4), (2, 12, 1), (3, 11, 2), (3, 13, 4)]
-    with closing(sqlite3.connect(tmp_path / "shop.db")) as database, database:
-        database.execute("create table ratings (user integer, item integer, rating real)")
-        database.executemany("insert into ratings values (?, ?, ?)", ratings)
-    pipelines = ITEMS.replace(
-        'settings.input = "ratings.dat.gz"', 'settings = { connection = "shop", table = "ratings" }'
-    )
-    site = make_site(
-        pipelines, AIRFLOW_CONN_SHOP=json.dumps({"conn_type": "sqlite", "host": str(tmp_path / "shop.db")})
-    )
-    run = site.run("films")
-    assert run.succeeded, run.log
-    nearkin("recommend", write_rows(tmp_path / "ratings.csv", ratings), "--output", tmp_path / "by-hand")
-    assert both_tables(site.root / "results/films") == both_tables(tmp_path / "by-hand")

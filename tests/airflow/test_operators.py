@@ -8,14 +8,14 @@ from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from airflow.sdk.exceptions import AirflowFailException, AirflowRescheduleException, AirflowSkipException
 
 from nearkin.app.config import Config
+from nearkin.app.outputs import experiments_of
 from nearkin_airflow.deployment import Deployment
 from nearkin_airflow.operators import PlanOperator
-from nearkin_airflow.page.look_up import look_up
-from nearkin_airflow.page.results import Shelf
 from nearkin_airflow.sensors import InputSensor
+from nearkin_airflow.trouble import TROUBLE_KEY, Trouble
 from nearkin_airflow.wiring import publish_after, stages_after
 from tests.airflow.harness import write_profiles
 
@@ -41,12 +41,18 @@ class Run:
         self.stages = [stage.name for stage in deployment.pipeline.stages]
         self.xcom, self.events = defaultdict(dict), defaultdict(Mock)
         self.dag_run = SimpleNamespace(
-            conf=conf, run_type=run_type, run_after=datetime.now(UTC), partition_key=None, clear_number=0
+            conf=conf,
+            run_type=run_type,
+            logical_date=None,
+            run_after=datetime.now(UTC),
+            partition_key=None,
+            clear_number=0,
         )
 
     def context(self, task):
         instance = SimpleNamespace(
             run_id="run",
+            get_first_reschedule_date=lambda context: None,
             xcom_push=self.xcom[task].__setitem__,
             xcom_pull=lambda task_ids, key="return_value": self.xcom[task_ids].get(key),
         )
@@ -120,25 +126,43 @@ def test_work_damaged_after_the_last_stage_is_rebuilt_for_publish(root):
 @pytest.mark.parametrize(
     ("conf", "cause"),
     [
-        ({"day": "2026-03-01", "input": "profils"}, "profils doesn't exist"),
+        ({"day": "2026-03-01", "input": "profils"}, "profils doesn't exist. Did you mean profiles"),
+        ({"day": "2026-03-01", "input": "profils/{day}.csv"}, "profils doesn't exist"),
+        ({"day": "2999-03-01"}, "is after today"),
         ({"day": "2025-03-01"}, "Its days run from 2026-03-01 to 2026-03-01"),
     ],
 )
 def test_input_that_will_never_come_is_not_waited_for(root, conf, cause):
     write_profiles(root / "profiles/dt=2026-03-01", 4)
-    run = Run(root, **conf)
     with pytest.raises(AirflowFailException, match=cause):
-        run.dag.get_task("wait_for_input").poke(run.context("wait_for_input"))
+        Run(root, **conf).execute("wait_for_input", "plan")
+
+
+def test_a_task_that_is_not_done_says_why(root, monkeypatch):
+    def trouble(task, error, **conf):
+        run = Run(root, day="2026-03-01", **conf)
+        with pytest.raises(error):
+            run.execute(task)
+        return Trouble(**run.xcom[task][TROUBLE_KEY])
+
+    waiting = f"Waiting for {root}/profiles/dt=2026-03-01/_SUCCESS"
+    assert trouble("wait_for_input", AirflowRescheduleException) == Trouble("waiting", waiting, "2026-03-01", False)
+    assert trouble("wait_for_input", AirflowRescheduleException, nearest=2).is_experiment
+    slip = trouble("wait_for_input", AirflowFailException, nearest=0)
+    assert (slip.kind, slip.is_experiment) == ("failed", True) and "nearest can't be 0" in slip.message
+    monkeypatch.setattr("nearkin.runs.plan.Plan.make", Mock(side_effect=RuntimeError("password=hunter2")))
+    assert trouble("plan", RuntimeError).message == "RuntimeError. The task's log has the details."
 
 
 def test_an_experiment_with_its_own_output_is_listed_and_linked(root):
     write_profiles(root / "profiles", 4)
     publish = Run(root, "undated", output="mine/trial").publish().dag.get_task("publish")
-    (name,) = Shelf(publish.deployment).experiments()
+    experiments = publish.deployment.experiments
+    (name,) = experiments.names()
     assert publish.results_url.endswith(f"/nearkin/undated?experiment={name}")
-    assert str(Shelf(publish.deployment, name).open(None).output) == str(root / "mine/trial")
+    assert str(experiments.output(name)) == str(root / "mine/trial")
     shutil.rmtree(root / "mine")
-    assert Shelf(publish.deployment).experiments() == []
+    assert experiments_of(publish.deployment.config, "undated") == []
 
 
 def test_an_erasure_ends_a_run_under_way_and_reaches_later_experiments(root, nearkin):
@@ -150,13 +174,3 @@ def test_an_erasure_ends_a_run_under_way_and_reaches_later_experiments(root, nea
     with pytest.raises(AirflowFailException, match=r"erased|cleared"):
         under_way.execute("preparevectors")
     assert Run(root, "undated", nearest=2).publish().xcom["publish"]["changes"]["users"]["now"] == 3
-
-
-def test_the_page_shows_titles_or_says_that_the_catalogue_is_missing(root):
-    (root / "nearkin.toml").write_text(CONFIG + 'catalogue = "names.csv"')
-    write_profiles(root / "profiles", 2)
-    deployment = Run(root, "undated").publish().dag.get_task("publish").deployment
-    result = Shelf(deployment).open(None)
-    assert look_up(deployment, result, "0", "").problem == f"The catalogue {root / 'names.csv'} doesn't exist."
-    (root / "names.csv").write_text("id,title\n0,Ann\n1,Bob\n")
-    assert look_up(deployment, result, "0", "").titles == {"1": "Bob"}

@@ -8,6 +8,7 @@ from nearkin.errors import InputError
 from nearkin_airflow.deployment import Deployment
 from nearkin_airflow.request import day_of, read_request, requested_at
 
+SMTP = "airflow.providers.smtp.notifications.smtp.SmtpNotifier"
 NOW = "2026-07-10T02:30:00+00:00"
 CONFIG = """
 root = "data"
@@ -62,7 +63,7 @@ def test_the_day_of_a_run(run, asked, zone, day):
 
 
 def test_the_untouched_form_asks_for_the_pipelines_own_result(shop, tmp_path):
-    defaults = shop.dag(None).params.dump()
+    defaults = shop.form().dump()
     assert (defaults["top"], defaults["input"]) == (5, "ratings")
     for conf in (defaults, defaults | {"threads": 1, "day": "2026-07-01", "input": ["./ratings"]}):
         asked = request(shop, **conf)
@@ -92,7 +93,7 @@ def test_changed_settings_make_an_experiment(shop, tmp_path):
         ({"output": "results/other"}, "belongs to the pipeline other"),
         ({"output": "results/shop/recommendations"}, "belongs to the pipeline shop"),
         ({"day_pattern": "../%Y-%m-%d"}, "day_pattern"),
-        ({"neighbors": 5}, "no setting named neighbors"),
+        ({"neighbors": 5}, "no setting named neighbors. Did you mean neighbours"),
         ({"day": "{{ ds }}"}, "not a date"),
     ],
 )
@@ -105,8 +106,9 @@ def test_refused_requests(shop, tmp_path, conf, cause):
 
 def test_a_slip_in_the_file_stops_the_dag_from_loading(tmp_path):
     (tmp_path / "nearkin.toml").write_text(CONFIG.replace("top = 5", "tpo = 5"))
-    with pytest.raises(InputError, match=r"pipeline shop.*no setting named tpo"):
-        Deployment("shop", Config.load(tmp_path / "nearkin.toml")).dag(None)
+    shop = Deployment("shop", Config.load(tmp_path / "nearkin.toml"))
+    with pytest.raises(InputError, match=r"pipeline shop.*no setting named tpo"), shop.dag(None):
+        pass
 
 
 def test_the_guards_settings_make_no_experiment(shop, tmp_path):
@@ -118,7 +120,7 @@ def test_the_guards_settings_make_no_experiment(shop, tmp_path):
 
 def test_the_form_reads_only_through_connections_that_the_pipeline_names(shop):
     near = Deployment("near", shop.config)
-    assert near.dag(None).params.get_param("connection").schema["enum"] == ["replica", "users", None]
+    assert near.form().get_param("connection").schema["enum"] == ["replica", "users", None]
     assert request(near, connection="replica").settings.connection == "replica"
     for other in ("payroll", "website"):
         with pytest.raises(InputError, match=f"may not read through the connection '{other}'"):
@@ -126,10 +128,45 @@ def test_the_form_reads_only_through_connections_that_the_pipeline_names(shop):
 
 
 def test_the_forms_help_uses_its_own_words(shop):
-    params = shop.dag(None).params
+    params = shop.form()
     helps = {name: params.get_param(name).description for name in params}
     assert [name for name, text in helps.items() if "--" in text or "URL" in text] == []
     assert "Relative to the root" in helps["input"] and "yesterday" in helps["day"]
+
+
+@pytest.mark.parametrize(
+    ("name", "leading"),
+    [
+        ("shop", ["day", "similarity", "top", "window_days", "input", "replace_result"]),
+        ("near", ["day", "nearest", "window_days", "replace_result"]),
+    ],
+)
+def test_the_form_leads_with_a_few_settings_and_folds_all_the_others(shop, name, leading):
+    deployment = Deployment(name, shop.config)
+    form = deployment.form()
+    assert [name for name in form if "section" not in form.get_param(name).schema] == leading == [*form][: len(leading)]
+    assert {*form} == {*deployment.pipeline.settings.offered(), "replace_result"} - {"database"}
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ('notifier = "airflow.providers.pigeon.Notifier"', "Can't import the notifier.*provider installed"),
+        ('notifier = "os.system"', "is not one of Airflow's notifiers"),
+        (f'notifier = "{SMTP}"', "doesn't take these arguments.*'to'"),
+        (f'notifier = "{SMTP}"\npipelines = ["shpo"]', "shpo, which is not one of the pipelines"),
+    ],
+)
+def test_a_notifier_that_could_not_send_stops_the_dag_from_loading(tmp_path, table, cause):
+    (tmp_path / "nearkin.toml").write_text(f"{CONFIG}[notify]\n{table}")
+    with pytest.raises(InputError, match=cause), Deployment("shop", Config.load(tmp_path / "nearkin.toml")).dag(None):
+        pass
+
+
+def test_a_notifier_serves_the_pipelines_that_it_names(tmp_path):
+    (tmp_path / "nearkin.toml").write_text(f'{CONFIG}[notify]\nnotifier = "{SMTP}"\npipelines = ["near"]')
+    config = Config.load(tmp_path / "nearkin.toml")
+    assert [name for name in config.pipelines if Deployment(name, config).notifiers] == ["near"]
 
 
 def test_each_line_of_a_box_is_a_value(shop, tmp_path):
@@ -139,14 +176,14 @@ def test_each_line_of_a_box_is_a_value(shop, tmp_path):
 
 
 def test_a_number_out_of_bounds_reaches_the_model_which_names_it(shop):
-    assert "minimum" not in shop.dag(None).params.get_param("top").schema
+    assert "minimum" not in shop.form().get_param("top").schema
     with pytest.raises(InputError, match="The setting top can't be 0"):
         request(shop, top=0)
 
 
 def test_a_typed_cutoff_takes_the_place_of_the_pipelines_percentile(shop):
     groups = Deployment("groups", shop.config)
-    assert request(groups, **groups.dag(None).params.dump() | {"cutoff": 0.3}).settings.cutoff == 0.3
+    assert request(groups, **groups.form().dump() | {"cutoff": 0.3}).settings.cutoff == 0.3
     with pytest.raises(InputError, match="not both"):
         request(groups, cutoff=0.3, cutoff_percent=7)
 

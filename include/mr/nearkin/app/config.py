@@ -4,9 +4,9 @@ import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError, model_validator
 
 from nearkin.app.pipelines import PIPELINES
 from nearkin.contract.engine_kinds import DEFAULT_ENGINE, EngineName
@@ -17,6 +17,7 @@ from nearkin.errors import InputError
 from nearkin.storage import Location, is_url, locate
 
 _Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_-]*$")]
+_ONE_OR_SEVERAL = BeforeValidator(lambda tables: [tables] if isinstance(tables, dict) else tables)
 
 
 class _Table(BaseModel):
@@ -59,6 +60,15 @@ class ExportConfig(_Table):
         return f"export_{self.name}" if self.name else "export"
 
 
+class NotifyConfig(_Table):
+    notifier: str
+    """The import path of one of Airflow's notifiers."""
+    arguments: dict[str, Any] = {}
+    on: tuple[Literal["refused", "failed"], ...] = ("refused", "failed")
+    pipelines: tuple[str, ...] = ()
+    """By default all."""
+
+
 class PipelineConfig(_Table):
     kind: str
     schedule: str | None = None
@@ -66,13 +76,8 @@ class PipelineConfig(_Table):
     catalogue: str | None = None
     """A file of item ids and titles, for the results page."""
     settings: dict[str, Any] = {}
-    exports: tuple[ExportConfig, ...] = Field((), alias="export")
+    exports: Annotated[tuple[ExportConfig, ...], _ONE_OR_SEVERAL] = Field((), alias="export")
     airflow: AirflowArguments = Field(default_factory=AirflowArguments)
-
-    @field_validator("exports", mode="before")
-    @classmethod
-    def _one_or_several(cls, exports: Any) -> Any:
-        return [exports] if isinstance(exports, dict) else exports
 
     @model_validator(mode="after")
     def _exports_differ(self) -> Self:
@@ -93,6 +98,13 @@ class Config(_Table):
     engine: EngineName = DEFAULT_ENGINE
     hadoop: HadoopSettings = Field(default_factory=HadoopSettings)
     pipelines: dict[_Name, PipelineConfig] = {}
+    notify: Annotated[tuple[NotifyConfig, ...], _ONE_OR_SEVERAL] = ()
+
+    @model_validator(mode="after")
+    def _notifies_of_its_own(self) -> Self:
+        if unknown := sorted({name for wanted in self.notify for name in wanted.pipelines} - self.pipelines.keys()):
+            raise ValueError(f"notify names {unknown[0]}, which is not one of the pipelines")
+        return self
 
     @classmethod
     def load(cls, file: Path) -> Self:

@@ -10,6 +10,7 @@ from nearkin.contract.settings import JobSettings, Source
 from nearkin.errors import InputError
 from nearkin.results.output import SUCCESS
 from nearkin.runs.pipes import as_file, is_pipe
+from nearkin.runs.retention import today
 from nearkin.storage import Locate, Location
 
 DAY_PLACEHOLDER = "{day}"
@@ -59,8 +60,11 @@ def list_source(settings: JobSettings, name: str, locate: Locate) -> Listing:
 
 
 def awaited(settings: JobSettings, locate: Locate) -> list[Location]:
-    """What must still appear before the run can start. A run with no day waits for nothing."""
-    if settings.day is None:
+    """What must still appear before the run can start. A run with no day waits for nothing.
+
+    Nor does one for a day after today, which its plan will refuse.
+    """
+    if settings.day is None or settings.day > today(settings.timezone):
         return []
     missing = []
     for name, source in settings.sources().items():

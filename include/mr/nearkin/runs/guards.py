@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from nearkin.contract.contents import Contents
 from nearkin.contract.settings import GUARDS, HOUSEKEEPING, RESOURCES, Internal, JobSettings, Section
-from nearkin.errors import InputError
+from nearkin.errors import InputError, RefusalError
 from nearkin.results.changes import figures_of
 from nearkin.results.manifest import Manifest
 from nearkin.results.output import Output
@@ -21,7 +21,7 @@ from nearkin.units import counted
 _LOOKED_BACK = 7
 
 
-class GuardError(InputError):
+class GuardError(RefusalError):
     """A guard refused a result. The last one stays, and ``force`` would publish this one."""
 
 

@@ -11,7 +11,7 @@ from nearkin import __version__
 from nearkin.contract.contents import Contents
 from nearkin.contract.inputs import InputFile
 from nearkin.contract.work import Work
-from nearkin.errors import InputError
+from nearkin.errors import InputError, RefusalError
 from nearkin.results.changes import changes
 from nearkin.results.kept import Kept
 from nearkin.results.manifest import Manifest, StageManifest, TableManifest
@@ -91,7 +91,7 @@ def _finished_work(plan: Plan, stage: str) -> Work:
     if work is None:
         raise InputError(f"The work of {stage} is missing or damaged, so nothing was published. Run it again.")
     if veto := work.facts.get("veto"):
-        raise InputError(f"{veto} Nothing was published.")
+        raise RefusalError(f"{veto} Nothing was published.")
     return work
 
 

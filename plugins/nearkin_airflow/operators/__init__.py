@@ -17,11 +17,12 @@ from nearkin.engines.local.turns import turn
 from nearkin.errors import InputError
 from nearkin.runs.plan import Plan
 from nearkin_airflow.deployment import Deployment
-from nearkin_airflow.handoff import PLAN_TASK, Handoff, no_retry_for_bad_input
+from nearkin_airflow.handoff import PLAN_TASK, Handoff
 from nearkin_airflow.hooks.connections import with_secrets
 from nearkin_airflow.links import ResultsLink, YarnLink, page_url
+from nearkin_airflow.preload import refuse_stale_code
+from nearkin_airflow.reporting import LogProgress, reporting_trouble
 from nearkin_airflow.request import read_request, requested_at
-from nearkin_airflow.task_log import LogProgress
 
 if TYPE_CHECKING:
     from nearkin.contract.engine import Engine
@@ -40,7 +41,8 @@ class NearkinOperator(BaseOperator):
         raise NotImplementedError
 
     def execute(self, context: Context) -> Any:
-        with no_retry_for_bad_input(self.deployment.pipeline.settings):
+        with reporting_trouble(self.deployment, context):
+            refuse_stale_code()
             return self.work(self.deployment.config, context)
 
     def link_results(self, site: Config, handoff: Handoff) -> None:

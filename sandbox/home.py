@@ -7,11 +7,13 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from pathlib import Path
 
 from nearkin.errors import NearkinError
 
 PROJECT = Path(__file__).parents[1]
+MIGRATED = "migrated-for"
 _OWN_VARIABLES = ("AIRFLOW", "NEARKIN")
 
 
@@ -40,6 +42,10 @@ class AirflowHome:
             "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
             "AIRFLOW__CORE__PARALLELISM": "4",
             "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{self.url}/execution/",
+            # A run is a chain of some thirty short tasks, and each waits for the scheduler to wake.
+            "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.25",
+            # So a task that was running at make down starts again soon after make up.
+            "AIRFLOW__SCHEDULER__ORPHANED_TASKS_CHECK_INTERVAL": "30",
             "AIRFLOW__API__HOST": "127.0.0.1",
             "AIRFLOW__API__PORT": str(self.port),
             "AIRFLOW__API__BASE_URL": self.url,
@@ -63,8 +69,12 @@ class AirflowHome:
         return script
 
     def migrate(self) -> None:
+        mark, airflow = self.folder / MIGRATED, version("apache-airflow-core")
+        if (self.folder / "airflow.db").exists() and mark.exists() and mark.read_text() == airflow:
+            return
         if (migration := self.airflow("db", "migrate")).returncode:
             raise NearkinError(f"Airflow couldn't set up its database:\n{migration.stdout}")
+        mark.write_text(airflow)
 
     def _secret(self) -> str:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -8,6 +8,7 @@ import subprocess
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import httpx
 import psutil
@@ -15,36 +16,34 @@ import psutil
 from nearkin.errors import NearkinError
 from sandbox.home import AirflowHome
 
-# The scheduler's log server would listen on every interface; with local tasks the API server reads the files itself.
-_COMPONENTS = {"api-server": [], "dag-processor": [], "scheduler": ["--skip-serve-logs"]}
 _START_SECONDS = 240
 _STOP_SECONDS = 20
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 @dataclass(frozen=True)
 class AirflowServer:
     home: AirflowHome
+    preload: bool = True
 
     def start(self) -> None:
         with socket.socket() as probe:
             if probe.connect_ex(("127.0.0.1", self.home.port)) == 0:
                 raise NearkinError(f"Port {self.home.port} is taken. Choose another, as in make up PORT=8090.")
         self.home.migrate()
-        started = []
-        for name, options in _COMPONENTS.items():
-            with (self.home.folder / f"{name}.log").open("w") as log:
-                process = subprocess.Popen(
-                    [self.home.programs / "airflow", name, *options],
-                    env=self.home.environment,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=True,
-                )
-            started.append((process.pid, psutil.Process(process.pid).create_time()))
-            (self.home.folder / "processes.json").write_text(json.dumps(started))
+        self._record.unlink(missing_ok=True)
         try:
-            self._wait_until_healthy()
+            self._launch("api-server")
+            self._launch("dag-processor")
+            # A task that starts before the API server answers would lose a try.
+            self._wait_until_healthy("dag_processor")
+            # Its log server would listen on every interface. With local tasks, the API server reads the files itself.
+            self._launch("scheduler", "--skip-serve-logs")
+            self._wait_until_healthy("scheduler")
         except BaseException:
             self.stop()
             raise
@@ -57,18 +56,20 @@ class AirflowServer:
         for process in psutil.wait_procs(everyone, _STOP_SECONDS)[1]:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
-        (self.home.folder / "processes.json").unlink(missing_ok=True)
+        self._record.unlink(missing_ok=True)
 
     def processes(self) -> list[psutil.Process]:
         """Those still running. A process id may have been reused, so the start time must match too."""
-        file = self.home.folder / "processes.json"
         alive = []
-        for pid, started in json.loads(file.read_text()) if file.exists() else []:
+        for pid, started in self._started():
             with suppress(psutil.NoSuchProcess):
                 process = psutil.Process(pid)
                 if abs(process.create_time() - started) < 2 and process.status() != psutil.STATUS_ZOMBIE:
                     alive.append(process)
         return alive
+
+    def is_whole(self) -> bool:
+        return len(self.processes()) == len(self._started())
 
     def password(self, user: str = "admin") -> str:
         generated = self.home.folder / "simple_auth_manager_passwords.json.generated"
@@ -89,12 +90,43 @@ class AirflowServer:
                 raise NearkinError(f"The DAGs didn't load. {errors[0]['stack_trace'] if errors else ''}")
             time.sleep(1)
 
-    def _wait_until_healthy(self) -> None:
+    def _launch(self, component: str, *options: str) -> None:
+        with (self.home.folder / f"{component}.log").open("a") as log:
+            process = subprocess.Popen(
+                [self.home.programs / "airflow", component, *options],
+                env=self._environment(component),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self._record.write_text(
+            json.dumps([*self._started(), (process.pid, psutil.Process(process.pid).create_time())])
+        )
+
+    @property
+    def _record(self) -> Path:
+        return self.home.folder / "processes.json"
+
+    def _started(self) -> list[tuple[int, float]]:
+        return json.loads(self._record.read_text()) if self._record.exists() else []
+
+    def _environment(self, component: str) -> dict[str, str]:
+        environment = self.home.environment
+        if component == "scheduler" and self.preload:
+            environment["NEARKIN_PRELOAD"] = "true"
+        # Two requests can lock each other out of SQLite until one gives up, after five seconds. The other components
+        # must wait for longer than that, or they die.
+        if component != "api-server":
+            environment["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"] = f"sqlite:///{self.home.folder}/airflow.db?timeout=120"
+        return environment
+
+    def _wait_until_healthy(self, component: str) -> None:
         deadline = time.monotonic() + _START_SECONDS
-        while len(self.processes()) == len(_COMPONENTS) and time.monotonic() < deadline:
+        while self.is_whole() and time.monotonic() < deadline:
             with suppress(httpx.TransportError):
                 health = httpx.get(f"{self.home.url}/api/v2/monitor/health", trust_env=False).json()
-                if health["scheduler"]["status"] == health["dag_processor"]["status"] == "healthy":
+                if health[component]["status"] == "healthy":
                     return
-            time.sleep(1)
+            time.sleep(0.5)
         raise NearkinError(f"Airflow didn't start. Its logs are in {self.home.folder}.")

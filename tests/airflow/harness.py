@@ -1,14 +1,15 @@
 """Real Airflow for tests: ``Site.run`` needs no server, and ``Live`` drives one through its REST API."""
 
+import email.policy
 import json
-import socket
+import shutil
 import sqlite3
 import time
 from contextlib import closing
 from dataclasses import dataclass
 
-from sandbox.home import AirflowHome
-from sandbox.server import AirflowServer
+from sandbox.home import MIGRATED, AirflowHome
+from sandbox.server import AirflowServer, free_port
 
 
 @dataclass
@@ -25,14 +26,13 @@ class Site:
         self.root = root or folder / "data"
         config = folder / "nearkin.toml"
         config.write_text(f"root = {json.dumps(str(self.root))}\n{pipelines}")
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.home = AirflowHome(folder / "airflow", config, probe.getsockname()[1], overrides)
+        self.home = AirflowHome(folder / "airflow", config, free_port(), overrides)
         self.database = self.home.folder / "airflow.db"
         self.home.folder.mkdir()
         if database:
             with closing(sqlite3.connect(database)) as source, closing(sqlite3.connect(self.database)) as copy:
                 source.backup(copy)
+            shutil.copy(database.with_name(MIGRATED), self.home.folder)
 
     def run(self, dag_id, *arguments, **conf):
         finished = self.home.airflow("dags", "test", dag_id, *arguments, "--conf", json.dumps(conf))
@@ -59,7 +59,12 @@ class Live:
         self.server.stop()
 
     def call(self, method, path, **body):
-        response = self.client.request(method, f"/api/v2/{path}", json=body if method != "GET" else None)
+        assert self.server.is_whole(), f"A part of Airflow has died: see the logs in {self.site.home.folder}"
+        # On SQLite, Airflow's audit log can lose the lock to another request. It is written before the call acts.
+        for _ in range(3):
+            response = self.client.request(method, f"/api/v2/{path}", json=body if method != "GET" else None)
+            if not (response.is_server_error and "Database error" in response.text):
+                break
         assert response.is_success, response.text
         return response.json() if response.content else None
 
@@ -93,6 +98,24 @@ class Live:
     def log(self, dag_id, run_id, task):
         folder = self.site.home.folder / f"logs/dag_id={dag_id}/run_id={run_id}/task_id={task}"
         return "".join(file.read_text() for file in sorted(folder.iterdir()))
+
+
+class Mailbox:
+    """A handler for aiosmtpd."""
+
+    def __init__(self, port):
+        self.port, self.mails = port, []
+
+    async def handle_DATA(self, server, session, envelope):
+        self.mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+        return "250 OK"
+
+    def titled(self, start):
+        return [mail for mail in self.mails if mail["Subject"].startswith(start)]
+
+    def wait_for(self, start, count=1):
+        wait_for(lambda: len(self.titled(start)) >= count, 180)
+        return self.titled(start)
 
 
 def wait_for(look, seconds=600):

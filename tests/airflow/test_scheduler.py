@@ -1,95 +1,24 @@
-"""One real Airflow, with its scheduler, API server and login, shared by all these tests."""
+"""Runs under the real Airflow that the tests share, with its scheduler, API server and login."""
 
 import json
 import os
-import shutil
-from datetime import UTC, date, datetime, timedelta
+import signal
+import sqlite3
+from contextlib import closing
+from datetime import datetime, timedelta
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
-import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from nearkin.app.samples.readers import write_readers
-from sandbox.home import PROJECT
-from tests.airflow.harness import Live, Site, wait_for, write_profiles
+from nearkin.storage import locate
+from tests.airflow.harness import wait_for, write_profiles
+from tests.airflow.shared import NOON, TODAY
 from tests.items.reference import both_tables, write_rows
 
-# Where it is about noon, so that no midnight passes during the tests.
-NOON = ZoneInfo(f"Etc/GMT{datetime.now(UTC).hour - 12:+}")
-TODAY = datetime.now(NOON).date()
-PIPELINES = """
-[pipelines.shop]
-kind = "item_recommendations"
-schedule = "0 0 * * *"
-catalogue = "catalogue.csv"
-settings = { input = "ratings", window_days = 3, timezone = "Europe/Berlin", memory = "512M" }
-
-[pipelines.films]
-kind = "item_recommendations"
-settings = { input = "views", day_pattern = "ds=%Y%m%d", ready = "exists" }
-
-[pipelines.timeless]
-kind = "item_recommendations"
-schedule = "0 2 1 1 *"
-settings.input = "{{ 7 * 7 }}.csv"
-airflow = { retries = 1, retry_delay_minutes = 0 }
-
-[pipelines.late]
-kind = "item_recommendations"
-settings.input = "never"
-airflow = { wait_hours = 0.004, poke_seconds = 15, max_active_runs = 8 }
-
-[pipelines.picked]
-kind = "user_distances"
-schedule = "0 2 * * *"
-settings.input = "profiles"
-
-[pipelines.near]
-kind = "user_distances"
-schedule = "0 0 * * *"
-settings = { input = "people", nearest = 1, timezone = "NOON" }
-export.to = "pairs-{day}.csv"
-airflow.poke_seconds = 10
-""".replace("NOON", NOON.key)
-BUNDLES = [
-    {
-        "name": folder.name,
-        "classpath": "airflow.dag_processing.bundles.local.LocalDagBundle",
-        "kwargs": {"path": str(folder)},
-    }
-    for folder in (PROJECT / "dags", PROJECT / "tests/airflow/consumers")
-]
 # The clocks change in Berlin on the 29th.
-DAYS = ["2026-03-28", "2026-03-29", "2026-03-30"]
-MARKUP = "<img src=x onerror=alert(1)>{{7*7}}"
-
-
-@pytest.fixture(scope="module")
-def live(tmp_path_factory, migrated_database, nearkin):
-    site = Site(
-        tmp_path_factory.mktemp("live"),
-        PIPELINES,
-        migrated_database,
-        PYTHONPATH=os.pathsep.join([str(PROJECT), *filter(None, [os.environ.get("PYTHONPATH")])]),
-        AIRFLOW__CORE__AUTH_MANAGER="tests.airflow.picky_auth.PickyAuthManager",
-        AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS="admin:admin,guest:viewer",
-        AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST=json.dumps(BUNDLES),
-        # Nothing here changes a DAG, and a test that needs a parse asks for one.
-        AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL="3600",
-    )
-    write_readers(site.root, date(2026, 3, 31), readers=300, days=9)
-    # Today's folder too, in case midnight passes before the scheduler looks.
-    write_readers(site.root, datetime.now(ZoneInfo("Europe/Berlin")).date(), readers=300, days=3)
-    write_rows(site.root / "views/ds=20260301/a.csv", [("ann", MARKUP), ("ann", "b"), (MARKUP, "b")])
-    write_rows(site.root / "{{ 7 * 7 }}.csv", [(1, 2), (1, 3), (2, 2)])
-    by_hand(nearkin, site, "shop", DAYS[0])
-    with Live(site) as live:
-        live.server.wait_for_dags({"shop", "films", "timeless", "late", "picked", "near", "send_emails"})
-        for dag_id in ("shop", "films"):
-            live.unpause(dag_id)
-        yield live
+DAYS = ["2026-03-29", "2026-03-30"]
 
 
 def by_hand(nearkin, site, pipeline, day, *options):
@@ -110,7 +39,10 @@ def asset_events(live):
 
 
 @pytest.fixture(scope="module")
-def nightly(live):
+def nightly(live, nearkin):
+    # This compiles the kernels, which tasks side by side would each do for themselves.
+    by_hand(nearkin, live.site, "shop", DAYS[0])
+    live.unpause("shop")
     run = wait_for(lambda: live.runs("shop", "scheduled"))[0]
     return live.finish("shop", run["dag_run_id"])
 
@@ -121,11 +53,6 @@ def backfilled(live, nightly):
     return {day: live.finish("shop", run_id) for day, run_id in runs.items()}
 
 
-@pytest.fixture(scope="module", autouse=True)
-def films_run(live):
-    return live.trigger("films", day="2026-03-01")
-
-
 def test_the_scheduled_run_computes_the_day_before(live, nightly, nearkin):
     fired = datetime.fromisoformat(nightly["run_after"]).astimezone(ZoneInfo("Europe/Berlin"))
     day = (fired.date() - timedelta(1)).isoformat()
@@ -134,9 +61,8 @@ def test_the_scheduled_run_computes_the_day_before(live, nightly, nearkin):
     assert day in [event["extra"]["day"] for event in asset_events(live)]
 
 
-def test_a_second_data_set_runs_beside_the_first(live, films_run, nearkin):
+def test_a_second_data_set_has_its_own_layout_of_days(live, films_run, nearkin):
     day = "2026-03-01"
-    live.finish("films", films_run)
     assert both_tables(live.site.root / "results/films", day) == by_hand(nearkin, live.site, "films", day)
 
 
@@ -202,7 +128,7 @@ def test_a_triggered_run_starts_the_consumers_of_its_day(live, overtaken):
     assert wait_for(lambda: live.runs("send_emails"), 60)[0]["partition_key"] == ago(1)
 
 
-def test_a_backfill_past_today_with_a_day_that_a_guard_refuses(live, overtaken):
+def test_a_backfill_past_today_with_a_day_that_a_guard_refuses(live, overtaken, mailbox):
     for days, users in ((3, 120), (2, 10)):
         write_profiles(live.site.root / f"people/dt={ago(days)}", users)
     runs = backfill(live, "near", ago(3), ago(-3), max_active_runs=1, reprocess_behavior="completed")
@@ -213,6 +139,11 @@ def test_a_backfill_past_today_with_a_day_that_a_guard_refuses(live, overtaken):
     refused = live.tasks("near", runs[ago(2)])
     assert (refused["publish"]["try_number"], refused["export"]["state"]) == (1, "upstream_failed")
     assert "serves 10 users" in live.log("near", runs[ago(2)], "publish")
+    assert live.xcom("near", runs[ago(2)], "publish", "trouble")["kind"] == "refused"
+    mails = {mail["To"]: mail for mail in mailbox.wait_for(f"Nearkin: near for {ago(2)} was refused", count=2)}
+    text = mails["team@example.com"].get_body().get_content()
+    assert "serves 10 users" in text and f"{live.site.home.url}/dags/near/runs/" in text
+    assert mails["buyers@example.com"].get_body().get_content().startswith(f"No new pairs for {ago(2)}.")
     assert sorted(file.name for file in live.site.root.glob("pairs-*")) == [f"pairs-{ago(n)}.csv" for n in (3, 1)]
 
     def dag():
@@ -227,15 +158,17 @@ def test_a_backfill_past_today_with_a_day_that_a_guard_refuses(live, overtaken):
     assert len(live.runs("near", "scheduled")) == 1
 
 
-def test_waiting_sensors_hold_no_slot_and_time_out_naming_the_path(live):
-    live.unpause("late")
+def test_waiting_sensors_hold_no_slot_and_time_out_naming_the_path(live, mailbox):
     runs = [live.trigger("late", day=f"2026-01-0{day}") for day in range(1, 7)]
+    live.unpause("late")
     # Airflow has four slots.
     wait_for(lambda: sum(live.tasks("late", run)["wait_for_input"]["state"] == "up_for_reschedule" for run in runs) > 4)
     live.finish("late", runs[0], "failed")
     path = live.site.root / "never/dt=2026-01-01/_SUCCESS"
     assert f"Waited 0:00:14 for {path}" in live.log("late", runs[0], "wait_for_input")
     assert live.tasks("late", runs[0])["wait_for_input"]["try_number"] == 1
+    (mail,) = mailbox.wait_for("Nearkin: late for 2026-01-01 failed in wait_for_input")
+    assert f"Waited 0:00:14 for {path}" in mail.get_body().get_content()
 
 
 @pytest.mark.parametrize(
@@ -248,13 +181,15 @@ def test_waiting_sensors_hold_no_slot_and_time_out_naming_the_path(live):
     ],
 )
 def test_bad_requests_fail_with_no_retry(live, conf, task, cause):
+    live.unpause("films")
     run_id = live.trigger("films", **conf)
     live.finish("films", run_id, "failed")
     assert live.tasks("films", run_id)[task]["try_number"] == 1
     assert cause in live.log("films", run_id, task)
+    assert cause in live.xcom("films", run_id, task, "trouble")["message"]
 
 
-def test_a_passing_fault_is_retried_and_a_pointless_backfill_refused(live):
+def test_a_passing_fault_is_retried_and_a_pointless_backfill_refused(live, mailbox):
     # A folder in the lease's place makes the file system fail, as a lost mount would.
     blocker = live.site.root / "results/timeless/_lease"
     blocker.mkdir(parents=True)
@@ -263,52 +198,73 @@ def test_a_passing_fault_is_retried_and_a_pointless_backfill_refused(live):
     run_id = wait_for(lambda: live.runs("timeless", "scheduled"))[0]["dag_run_id"]
     live.finish("timeless", run_id, "failed")
     assert live.tasks("timeless", run_id)["plan"]["try_number"] == 2
+    (mail,) = mailbox.wait_for("Nearkin: timeless for ")
+    assert mail["Subject"].endswith("failed in plan") and str(blocker) in mail.get_body().get_content()
+    # The experiments that failed before it were nobody's concern but their makers'.
+    assert mailbox.titled("Nearkin: films") == []
     blocker.rmdir()
     (run_id,) = backfill(live, "timeless", DAYS[0], DAYS[0]).values()
     live.finish("timeless", run_id, "failed")
     assert "A backfill would give every day the same result" in live.log("timeless", run_id, "plan")
 
 
-def test_every_route_needs_a_login_and_the_dags_permission(live):
-    from nearkin_airflow.page.app import app
+@pytest.fixture(scope="module")
+def stored(live):
+    """Runs statements in the database that the pipeline ``stored`` has read and exported to."""
 
-    paths = [f"/nearkin{route.path}".format(dag_id="shop", name="x.png") for route in app.routes]
-    for path in [*paths, "/nearkin/docs", "/nearkin/openapi.json"]:
-        assert httpx.get(live.site.home.url + path, trust_env=False).status_code == 401
-    guest = live.server.client("guest")
-    assert [guest.get(path).status_code for path in paths] == [200, 403, 403]
-    assert "shop" not in guest.get("/nearkin/").text
-    assert guest.get("/nearkin/films").status_code == 200
-    assert live.client.get("/nearkin/films", params={"experiment": "../../results/shop"}).status_code == 404
+    def execute(statement):
+        with closing(sqlite3.connect(live.site.root.parent / "shop.db")) as database, database:
+            return database.execute(statement).fetchall()
 
-
-@pytest.fixture
-def page(live, request):
-    """Logged in. A test may give the browser's time zone as this fixture's parameter."""
-    chromium = shutil.which("chromium") or shutil.which("google-chrome")
-    if not chromium:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-        browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
-        page = browser.new_page(base_url=live.site.home.url, timezone_id=getattr(request, "param", "UTC"))
-        page.set_default_timeout(60_000)
-        page.goto("/")
-        page.locator("input[name=username]").fill("admin")
-        page.locator("input[name=password]").fill(live.server.password())
-        page.keyboard.press("Enter")
-        page.wait_for_url("/")
-        yield page
+    execute("create table users (id integer, x real, y real)")
+    execute("insert into users values (1, 0, 0), (2, 3, 4), (3, 0, 1)")
+    live.unpause("stored")
+    live.finish("stored", live.trigger("stored"))
+    return execute
 
 
-def test_a_user_triggers_an_experiment_from_the_form_and_looks_someone_up(live, page, nightly, nearkin):
+def test_a_table_is_read_and_exported_to(stored):
+    assert stored("select * from pairs order by distance") == [(1.0, 1, 3), (18**0.5, 2, 3), (5.0, 1, 2)]
+
+
+def running_plan(live, dag_id, run_id):
+    return wait_for(lambda: (task := live.tasks(dag_id, run_id)["plan"])["state"] == "running" and task)
+
+
+def test_a_task_that_is_killed_is_reported_too(live, stored, mailbox):
+    with locate(str(live.site.root / "results/stored/_lease")).lease():
+        run_id = live.trigger("stored")
+        os.kill(running_plan(live, "stored", run_id)["pid"], signal.SIGKILL)
+        live.finish("stored", run_id, "failed")
+    (mail,) = mailbox.wait_for("Nearkin: stored failed in plan")
+    assert "run out of memory" in mail.get_body().get_content()
+
+
+def test_runs_that_wait_and_runs_that_work_outlive_a_restart(live, overtaken):
+    write_profiles(live.site.root / f"people/dt={ago(6)}", 120)
+    waiting = live.trigger("near", day=ago(5))
+    wait_for(lambda: live.tasks("near", waiting)["wait_for_input"]["state"] == "up_for_reschedule")
+    with locate(str(live.site.root / "results/near/_lease")).lease():
+        working = live.trigger("near", day=ago(6))
+        running_plan(live, "near", working)
+        live.server.stop()
+    write_profiles(live.site.root / f"people/dt={ago(5)}", 120)
+    live.server.start()
+    for day, run_id in ((ago(5), waiting), (ago(6), working)):
+        live.finish("near", run_id)
+        assert len((live.site.root / f"pairs-{day}.csv").read_text().splitlines()) == 1 + 119
+    assert len(live.runs("near", "scheduled")) == 1
+
+
+def test_a_user_triggers_an_experiment_from_the_form(live, page, nightly, nearkin):
     day, events = "2026-03-24", len(asset_events(live))
     page.goto("/dags/shop")
     page.get_by_role("button", name="Trigger").first.click()
     form = page.get_by_role("dialog")
     form.locator("input[name=element_day]").fill(day)
-    form.get_by_role("button", name="Model").click()
     form.locator("input[name=element_top]").fill("3")
+    expect(form.locator("input[name=element_neighbours]")).to_be_hidden()
+    form.get_by_role("button", name="Model").click()
     expect(form.locator("input[name=element_neighbours]")).to_be_visible()
     form.get_by_role("button", name="Trigger").click()
     (run,) = wait_for(lambda: live.runs("shop", "manual"), 60)
@@ -316,38 +272,13 @@ def test_a_user_triggers_an_experiment_from_the_form_and_looks_someone_up(live, 
 
     (output,) = (live.site.root / "experiments/shop").iterdir()
     assert output.name.startswith("top-")
-    expected = by_hand(nearkin, live.site, "shop", day, "--top", 3)
-    assert both_tables(output, day) == expected
+    assert both_tables(output, day) == by_hand(nearkin, live.site, "shop", day, "--top", 3)
     assert not (live.site.root / f"results/shop/recommendations/dt={day}").exists()
     assert len(asset_events(live)) == events
 
     page.goto(f"/dags/shop/runs/{run['dag_run_id']}/tasks/publish/details")
     link = page.get_by_role("link", name="Nearkin results").get_attribute("href")
-    requested = []
-    page.goto("about:blank")
-    page.on("request", lambda request: requested.append(request.url))
-    page.goto(link)
-    user = expected[0][0][0]
-    page.get_by_label("User id").fill(str(user))
-    page.get_by_role("button", name="Look up").click()
-    titles = dict(line.split(",") for line in (live.site.root / "catalogue.csv").read_text().splitlines())
-    listed = [f"{titles[str(item)]} {item}" for owner, _, item, *_ in expected[0] if owner == user]
-    expect(page.locator("#look-up td > a")).to_have_text(listed, timeout=60_000)
-    page.locator("#look-up td > a").first.click()
-    expect(page.get_by_role("heading", name="Items most like")).to_be_visible(timeout=60_000)
-    assert all(url.startswith(f"{live.site.home.url}/") for url in requested)
-
-
-def test_markup_in_an_id_stays_text(live, page, films_run):
-    live.finish("films", films_run)
-    page.goto("/plugin/nearkin")
-    frame = page.frame_locator("iframe")
-    frame.get_by_role("link", name="films", exact=True).click()
-    frame.get_by_label("User id").fill(MARKUP)
-    frame.get_by_role("button", name="Look up").click()
-    expect(frame.locator("#look-up h2")).to_have_text(f"Recommended for user {MARKUP}", timeout=60_000)
-    expect(frame.locator("#look-up td > a")).to_have_text([MARKUP])
-    expect(frame.locator("img")).to_have_count(0)
+    assert link.endswith(f"/nearkin/shop?day={day}&experiment={output.name}")
 
 
 @pytest.mark.parametrize(

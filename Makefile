@@ -38,7 +38,7 @@ test: install-dev ## Run the tests that need neither Airflow nor Hadoop
 	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/airflow --ignore tests/hadoop --ignore tests/cluster --ignore tests/install $(PYTEST_ARGS)
 
 test-airflow: install-dev ## Run the tests under a real Airflow, with its scheduler and a browser
-	$(BIN)/pytest tests/airflow -n 2 --dist loadfile $(PYTEST_ARGS)
+	$(BIN)/pytest tests/airflow -n 2 --dist loadgroup $(PYTEST_ARGS)
 
 test-install: install-dev ## Install the last commit outside the checkout, and use it there
 	$(BIN)/pytest tests/install

@@ -1,7 +1,7 @@
 """The buttons on a task's page."""
 
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlencode, urlsplit
 
 from airflow.sdk import BaseOperator, BaseOperatorLink, conf
 
@@ -10,10 +10,15 @@ AIRFLOW_APP = "nearkin.airflow_app"
 """The key under which a request to the page carries the application that the page is mounted in."""
 
 
-def page_url(dag_id: str = "", **query: str | None) -> str:
-    base = conf.get("api", "base_url", fallback="") or ""
-    asked = urlencode({name: value for name, value in query.items() if value is not None})
-    return f"{base.rstrip('/')}{PAGE_PREFIX}/{quote(dag_id)}{'?' if asked else ''}{asked}"
+def airflow_url(path: str = "", /, **query: str | None) -> str:
+    """It names no host, so that a visitor stays on the one that holds their login."""
+    base = urlsplit(conf.get("api", "base_url", fallback="") or "").path.rstrip("/")
+    asked = urlencode({name: value for name, value in query.items() if value})
+    return f"{base}/{quote(path.lstrip('/'))}{'?' if asked else ''}{asked}"
+
+
+def page_url(path: str = "", /, **query: str | None) -> str:
+    return airflow_url(f"{PAGE_PREFIX}/{path}", **query)
 
 
 class ResultsLink(BaseOperatorLink):

@@ -22,9 +22,8 @@ class NearkinPlugin(AirflowPlugin):
     name = "nearkin"
     timetables = [NightlyTimetable]  # noqa: RUF012
     fastapi_apps = [{"name": "Nearkin", "app": LazyPage(), "url_prefix": PAGE_PREFIX}]  # noqa: RUF012
-    external_views = [  # noqa: RUF012
-        {"name": "Nearkin", "href": page_url(), "destination": "nav", "url_route": "nearkin"},
-    ]
+    # With no url_route it opens in a tab. From Airflow's frame, no link could lead to a run or to the login.
+    external_views = [{"name": "Nearkin", "href": page_url(), "destination": "nav"}]  # noqa: RUF012
 
     @classmethod
     def on_load(cls, *args: Any, **kwargs: Any) -> None:

@@ -1,54 +1,264 @@
-"""The page's content, with no server. Its login and its links are tested under the scheduler."""
+"""Looking around in results, and comparing them."""
 
-import re
+import shutil
 from datetime import date
 
+import pyarrow.parquet as pq
 import pytest
 
-from nearkin.app.config import Config
+from nearkin.app.samples.grocer import write_grocer
 from nearkin.app.samples.readers import write_readers
-from nearkin_airflow.deployment import Deployment
-from nearkin_airflow.page.app import pipeline
-from nearkin_airflow.page.look_up import look_up
-from nearkin_airflow.page.results import Shelf
+from nearkin.results.result import Result
+from nearkin.storage import locate
+from tests.airflow.page_visits import Visitor, words
+from tests.results.make_released import FOLDER as RELEASED
+from tests.results.make_released import USER as RELEASED_USER
 
 CONFIG = """
-root = "data"
-[pipelines.shop]
+root = "."
+[pipelines.books]
 kind = "item_recommendations"
-[pipelines.shop.settings]
-input = "ratings"
-catalogue = "catalogue.csv"
-similarity = "cosine"
-boost = "item>0:1.5"
-threads = 1
+catalogue = "books/catalogue.csv"
+settings = { input = "books/ratings", similarity = "cosine", threads = 1 }
+[pipelines.grocer]
+kind = "item_recommendations"
+settings = { input = "grocer/orders", catalogue = "grocer/catalogue.csv", fallback = true, top = 150, threads = 1 }
+[pipelines.near]
+kind = "user_distances"
+settings = { input = "books/profiles", nearest = 5 }
+[pipelines.friends]
+kind = "friend_recommendations"
+settings = { profiles = "books/profiles", links = "books/friendships.csv", ranker = "none", groups = 4 }
 """
+DAYS = "2026-03-30", "2026-03-31"
+EXPERIMENTS = {
+    "average": ["--scoring", "average"],
+    "popular": ["--popularity", 5],
+    "ranked": ["--ranker", "trees", "--catalogue", "books/catalogue.csv", "--boost", "item>0:1.5"],
+    "auto": ["--similarity", "auto", "--ranker", "none"],
+}
+USER = "7"
 
 
-@pytest.mark.parametrize("ranker", ["trees", "none"])
-def test_a_list_shows_titles_and_reasons_that_add_up_to_its_scores(tmp_path, nearkin, monkeypatch, ranker):
-    monkeypatch.setattr("nearkin.ranking.learning.ROUNDS", 10)
-    (config := tmp_path / "nearkin.toml").write_text(CONFIG)
-    write_readers(tmp_path / "data", date(2026, 3, 31), readers=600, days=10)
-    for day, used in (("2026-03-30", "none"), ("2026-03-31", ranker)):
-        nearkin("recommend", "--config", config, "--pipeline", "shop", "--day", day, "--ranker", used)
-    shop = Deployment("shop", Config.load(config))
-    result = Shelf(shop).open(None)
-    user = str(result.read("recommendations")["user"][0])
+@pytest.fixture(scope="module")
+def root(tmp_path_factory, nearkin):
+    root = tmp_path_factory.mktemp("page")
+    (config := root / "nearkin.toml").write_text(CONFIG)
+    write_readers(root / "books", date(2026, 3, 31), readers=300, days=10)
+    write_grocer(root / "grocer", date(2026, 3, 31), customers=200)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("nearkin.ranking.learning.ROUNDS", 10)
+        patch.chdir(root)
+        books = "recommend", "--config", config, "--pipeline", "books", "--day"
+        for day in DAYS:
+            nearkin(*books, day)
+        for name, options in EXPERIMENTS.items():
+            nearkin(*books, DAYS[1], "--output", root / f"experiments/books/{name}", *options)
+    nearkin("recommend", "--config", config, "--pipeline", "grocer")
+    for verb, pipeline in (("distances", "near"), ("friends", "friends")):
+        nearkin(verb, "--config", config, "--pipeline", pipeline, "--day", DAYS[1])
+    return root
 
-    found = look_up(shop, result, user, "")
-    lines = found.panels[0].lines
-    assert len(lines) == 10 and not found.problem
-    assert [sum(part.value for part in line.because) for line in lines] == pytest.approx([line.value for line in lines])
 
-    html = pipeline({"shop": shop}, "shop", user=user).body.decode()
-    text = " ".join(re.sub("<[^>]*>", "", html.partition("<main>")[2]).split())
-    titles = dict(line.split(",") for line in (tmp_path / "data/catalogue.csv").read_text().splitlines())
-    part = next(part for line in lines for part in line.because if part.item)
-    assert part.words.replace("{}", f"{titles[part.item]} {part.item}") in text
-    assert "from a boost of 1.5" in text
-    stages = result.manifest.stages
-    assert f"published{stages['hindsight'].reported['methods']['published']['ndcg']:.4g}" in text
-    assert ("ranks these lists" in text) == (ranker == "trees")
-    for share in list(stages["learn_ranker"].reported.get("signals", {}).values())[:1]:
-        assert f"{share:.1%}" in text
+@pytest.fixture
+def visitor(root, monkeypatch):
+    monkeypatch.setenv("NEARKIN_CONFIG", str(root / "nearkin.toml"))
+    return Visitor()
+
+
+@pytest.fixture(scope="module")
+def titled(root):
+    titles = dict(line.split(",") for line in (root / "books/catalogue.csv").read_text().splitlines())
+    return lambda item: f"{titles[str(item)]} {item}"
+
+
+def rows_of(folder, **equal):
+    return [row for row in pq.read_table(folder).to_pylist() if all(row[name] == equal[name] for name in equal)]
+
+
+def manifest_of(output, day=None):
+    return Result.open(locate(str(output)), day).manifest
+
+
+def figure(text):
+    return float(text.replace(",", ""))
+
+
+def reasons(page):
+    """For each line: its score, its summary, and its table of parts."""
+    for line in page.all("table[@class='lines']/tbody"):
+        if (why := line.find(".//details")) is not None:
+            table = [[words(cell) for cell in row] for row in why.findall(".//tr")]
+            yield figure(words(line.find("tr/td[@class='figure']"))), why, table
+
+
+@pytest.mark.parametrize("typed", [USER, f" {USER} ", f"{USER}.0"])
+def test_a_users_list_stands_beside_their_recent_history(visitor, root, titled, typed):
+    lists = visitor.open("books/look-up", user=typed).lists()
+    listed = rows_of(root / f"results/books/recommendations/dt={DAYS[1]}", user=int(USER))
+    assert lists["Recommended"] == [[str(row["rank"]), titled(row["item"]), f"{row['score']:.4g}"] for row in listed]
+    rated = {}
+    for file in sorted(root.glob("books/ratings/*/*.csv")):
+        for user, item, rating, _ in (line.split(",") for line in file.read_text().splitlines()):
+            if user == USER:
+                rated.pop(item, None)
+                rated[item] = [titled(item), rating, file.parent.name.removeprefix("dt=")]
+    assert lists["Recent history"] == list(reversed(rated.values())) != []
+
+
+@pytest.mark.parametrize("experiment", ["", *EXPERIMENTS])
+def test_reasons_are_labelled_and_add_up_to_the_score(visitor, experiment):
+    found = list(reasons(visitor.open("books/look-up", user=USER, experiment=experiment)))
+    assert len(found) == 10
+    for score, why, (labels, *parts) in found:
+        assert labels == (["reason", "adds"] if experiment == "ranked" else ["reason", "weight", "similarity", "adds"])
+        assert sum(figure(part[-1]) for part in parts) == pytest.approx(score, rel=2e-3, abs=2e-3)
+        divisor = figure(words(why).partition("÷ ")[2].partition(", ")[0] or "1")
+        for _, weight, similarity, adds in (part for part in parts if len(part) == 4 and part[1]):
+            assert figure(weight) * figure(similarity) / divisor == pytest.approx(figure(adds), rel=2e-3)
+        assert ("from a boost of 1.5" in words(why)) == (experiment == "ranked")
+    if experiment == "popular":
+        assert words(found[0][1]).startswith("popular")
+
+
+def test_a_look_up_never_reads_the_input(root, tmp_path, monkeypatch):
+    """Once the work is cleared, only the input could give the history."""
+    shutil.copytree(root / "results/grocer", tmp_path / "results/grocer", ignore=shutil.ignore_patterns("_work"))
+    monkeypatch.setenv("NEARKIN_CONFIG", str(shutil.copy(root / "nearkin.toml", tmp_path)))
+    page = Visitor().open("grocer/look-up", user=USER)
+    assert len(page.lists()["Recommended"]) == 100 and not list(reasons(page))
+    assert page.lists()["Recent history"] == [] and "work has been cleared" in page.text("found")
+
+
+def test_a_long_list_goes_on_over_pages(visitor):
+    first = visitor.open("grocer/look-up", user=USER)
+    second = visitor.open(first.link("Next"))
+    assert "Lines 1 to 100 of 150." in first.text()
+    assert [line[0] for page in (first, second) for line in page.lists()["Recommended"]] == [*map(str, range(1, 151))]
+    assert visitor.open(second.link("Previous")).lists() == first.lists()
+
+
+def test_a_stranger_is_not_taken_for_a_user(visitor):
+    page = visitor.open("grocer/look-up", user="hillside brie")
+    assert list(page.lists()) == ["1 item with those words in the title", "Popular items"]
+    assert "doesn't know that user" in page.text("found")
+    assert "no list for that user" in visitor.open("books/look-up", user="007").text("found")
+
+
+def test_one_can_start_without_an_id(visitor, root, titled):
+    page = visitor.open("books/look-up")
+    items = sorted(rows_of(root / f"results/books/items/dt={DAYS[1]}"), key=lambda row: -row["share"])
+    assert page.lists() == {"Most popular items": [[titled(row["item"])] for row in items[:10]]}
+    users = page.all("p[@class='chips']/a")
+    assert len(users) == 8 and len(visitor.open(users[-1].get("href")).lists()["Recommended"]) == 10
+
+
+def test_items_are_found_by_the_words_of_their_titles(visitor, root):
+    ((heading, lines),) = visitor.open("grocer/look-up", item=" BEANS  bakéd").lists().items()
+    assert heading == "3 items with those words in the title" and all("baked beans" in line[0] for line in lines)
+    assert "Try fewer words" in visitor.open("grocer/look-up", item="baked (.*").text("found")
+
+    (item,) = rows_of(root / "results/grocer/items", title="Everyday nappies")
+    lists = visitor.open("grocer/look-up", item="everyday nappies").lists()
+    assert lists == visitor.open("grocer/look-up", item=str(item["item"])).lists()
+    together = rows_of(root / "results/grocer/bought_together", item=item["item"])[0]
+    figures = [str(together["baskets"]), f"{together['confidence']:.1%}", f"{together['lift']:.1f}×"]
+    assert lists["Bought together"][0] == ["1", f"Everyday baby wipes {together['neighbour']}", *figures]
+
+
+def test_a_missing_catalogue_costs_only_the_titles(visitor, root, tmp_path, monkeypatch):
+    config = CONFIG.replace('"."', f'"{root}"').replace('catalogue = "books/catalogue', 'catalogue = "gone')
+    (tmp_path / "nearkin.toml").write_text(config)
+    monkeypatch.setenv("NEARKIN_CONFIG", str(tmp_path / "nearkin.toml"))
+    page = visitor.open("books/look-up", user=USER)
+    assert "gone.csv doesn't exist" in page.text("found") and len(page.lists()["Recommended"]) == 10
+
+
+def test_the_user_stays_from_day_to_day_and_into_an_experiment(visitor):
+    page = visitor.open("books/look-up", user=USER)
+    assert page.link(f"Previous day, {DAYS[0]}") == f"/nearkin/books/look-up?day={DAYS[0]}&user={USER}"
+    assert page.link("ranked") == f"/nearkin/books/look-up?experiment=ranked&user={USER}"
+
+
+def test_the_overview_shows_how_lists_did_and_what_a_run_chose(visitor, root):
+    ndcg = manifest_of(root / "results/books").stages["hindsight"].reported["methods"]["published"]["ndcg"]
+    assert f"Predicting the next day {ndcg:.3f}" in visitor.open("books", day=DAYS[0]).text()
+    assert "Predicting the next day not measured yet" in visitor.open("books").text()
+
+    signals = manifest_of(root / "experiments/books/ranked").stages["learn_ranker"].reported["signals"]
+    shown = {name.split()[0]: share for name, share, _ in visitor.open("books", experiment="ranked").rows("ranker")[1:]}
+    assert shown == {name: f"{share:.1%}" for name, share in signals.items() if share} != {}
+
+    model = manifest_of(root / "experiments/books/auto").stages["tune"].reported["model"]
+    settings = dict(visitor.open("books/run", experiment="auto").rows("settings"))
+    assert settings["similarity"] == f"{model['similarity']} chosen by the run"
+    assert settings["neighbours"].split()[0] == str(model["neighbours"]) and settings["input"] == "books/ratings"
+
+
+def test_an_experiment_is_compared_with_the_pipelines_result_of_its_day(visitor, root, titled):
+    page = visitor.open("books/compare", experiment="popular", user=USER)
+    names = [f"popular, {DAYS[1]}", DAYS[1]]
+    assert page.rows("settings") == [["setting", *names], ["popularity", "5", "0"]]
+    outputs = root / "experiments/books/popular", root / "results/books"
+    coverage = [f"{manifest_of(output).changes['coverage']['now']:.1%}" for output in outputs]
+    assert ["Coverage", *coverage] in page.rows("figures") and coverage[0] != coverage[1]
+    ranks = [
+        {row["item"]: row["rank"] for row in rows_of(output / f"recommendations/dt={DAYS[1]}", user=int(USER))}
+        for output in outputs
+    ]
+    for name, own, other in zip(names, ranks, reversed(ranks), strict=True):
+        marked = [(titled(item), f"no. {other[item]}" if item in other else "only here") for item in own]
+        assert [(line[1], line[3]) for line in page.lists()[name]] == marked
+
+
+def test_a_day_is_compared_with_the_day_before_or_with_what_is_chosen(visitor):
+    page = visitor.open("books/compare")
+    assert list(page.lists()) == [DAYS[1], DAYS[0]] and "same settings" in page.text("settings")
+    chosen = visitor.open("books/compare", against="experiment:average")
+    assert chosen.rows("settings")[1:] == [["scoring", "sum", "average"]]
+    assert "nothing to compare" in visitor.open("grocer/compare").text()
+
+
+def test_distances_have_an_axis_of_counts_and_counters_in_words(visitor, root):
+    pairs = [row for row in rows_of(root / f"results/near/distances/dt={DAYS[1]}") if 7 in (row["id1"], row["id2"])]
+    nearest = visitor.open("near/look-up", user="7 ").lists()["Nearest users"]
+    assert [line[1] for line in nearest] == [str(row["id1"] + row["id2"] - 7) for row in pairs[:5]]
+    histogram = manifest_of(root / "results/near").stages["pairwise_distance"].reported["histogram"]
+    scale = visitor.open("near").all("div[@class='scale']/span", "histogram")
+    assert list(map(words, scale)) == [str(max(histogram["counts"])), "0"]
+    assert ["users", "300"] in (rows := visitor.open("near/run").rows("stages"))
+    assert not any("counter" in row[0] for row in rows)
+
+
+def test_groups_are_described_beside_their_plots_and_their_members(visitor, root):
+    page = visitor.open("friends")
+    described = rows_of(root / f"results/friends/descriptions/dt={DAYS[1]}")
+    summaries = {row["group"]: row["summary"] for row in described}
+    assert [words(summary) for summary in page.all("summary", "groups")] == list(summaries.values())
+    assert [visitor.client.get(image.get("src")).content[:4] for image in page.all("img")] == [b"\x89PNG"] * 2
+
+    page = visitor.open("friends/look-up", user=USER)
+    (member,) = rows_of(root / f"results/friends/groups/dt={DAYS[1]}", id=7)
+    assert summaries[member["group"]] in page.text("group")
+    friends = rows_of(root / f"results/friends/friends/dt={DAYS[1]}", user=7)
+    assert [line[1] for line in page.lists()["Suggested friends"]] == [f"{r['friend']} {r['reason']}" for r in friends]
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    {
+        "items": "item_recommendations",
+        "auto": "item_recommendations",
+        "distances": "user_distances",
+        "groups": "user_groups",
+        "friends": "friend_recommendations",
+    }.items(),
+)
+def test_results_of_the_first_release_open_on_every_tab(tmp_path, monkeypatch, name, kind):
+    shutil.copytree(RELEASED / name, tmp_path / "results/old")
+    (tmp_path / "nearkin.toml").write_text(f'root = "."\npipelines.old.kind = "{kind}"')
+    monkeypatch.setenv("NEARKIN_CONFIG", str(tmp_path / "nearkin.toml"))
+    for tab in ("old", "old/compare", "old/run", "old/look-up"):
+        page = Visitor().open(tab, user=RELEASED_USER)
+        assert not page.all("p[@class='cause']")
+    assert page.text("group") if name == "groups" else next(iter(page.lists().values()))

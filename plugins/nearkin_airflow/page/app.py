@@ -1,86 +1,110 @@
 """The page's routes. Each needs Airflow's login, and a pipeline's needs the right to read its DAG's runs."""
 
-from datetime import date
-from mimetypes import guess_type
+from asyncio import gather
 from typing import Annotated, Any
 
-from fastapi import FastAPI, HTTPException, Query, Response
+from fastapi import Depends, FastAPI, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.exceptions import HTTPException
 
-from nearkin.errors import InputError
-from nearkin.formats.ids import LONGEST_ID
+from nearkin.errors import NearkinError
 from nearkin_airflow.deployment import Deployment
-from nearkin_airflow.links import page_url
-from nearkin_airflow.page import charts, wording
-from nearkin_airflow.page.access import CHECK_ACCESS, Readable
-from nearkin_airflow.page.look_up import look_up
-from nearkin_airflow.page.results import PLOTS, Shelf
-
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src 'self'; form-action 'self'",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-}
-Id = Annotated[str, Query(max_length=LONGEST_ID)]
+from nearkin_airflow.page import groups, tabs
+from nearkin_airflow.page.access import CHECK_ACCESS, NOT_LOADED, Visiting
+from nearkin_airflow.page.address import TABS, Address, Addressed
+from nearkin_airflow.page.calendar import Calendar
+from nearkin_airflow.page.health import Notice, notices
+from nearkin_airflow.page.responses import HEADERS, Link, PageError, error_page, render
+from nearkin_airflow.page.results import Results
+from nearkin_airflow.page.runs import Runs
 
 # FastAPI's own documentation routes would bypass the login.
 app = FastAPI(dependencies=[CHECK_ACCESS], docs_url=None, redoc_url=None, openapi_url=None)
-
-_templates = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
-_templates.globals |= {"page_url": page_url, "charts": charts}
-_templates.filters |= {"number": wording.number, "seconds": wording.seconds, "label": wording.label}
+for _kind in (PageError, RequestValidationError, HTTPException, NearkinError, OSError, Exception):
+    app.add_exception_handler(_kind, error_page)
 
 
-def _render(template: str, **values: Any) -> HTMLResponse:
-    return HTMLResponse(_templates.get_template(template).render(**values), headers=_HEADERS)
+# Airflow is asked before a route takes a thread. Routes that held every thread would wait for its API for ever.
+async def _all_runs(visit: Visiting) -> list[Runs]:
+    return await gather(*(Runs.read(visit.api, deployment) for deployment in visit.deployments.values()))
 
 
-def _shelf(deployment: Deployment, experiment: str | None) -> Shelf:
-    if experiment is not None and experiment not in Shelf(deployment).experiments():
-        raise HTTPException(404, "There is no such experiment.")
-    return Shelf(deployment, experiment)
+async def _runs(visit: Visiting, address: Addressed) -> Runs:
+    return await Runs.read(visit.api, visit.deployments[address.pipeline], address.experiment, address.day)
 
 
 @app.get("/")
-def overview(deployments: Readable) -> HTMLResponse:
-    cards = [(Shelf(deployment), Shelf(deployment).try_open(None)) for deployment in deployments.values()]
-    return _render("overview.html", pipelines=deployments, cards=cards)
+def all_pipelines(visit: Visiting, all_runs: Annotated[list[Runs], Depends(_all_runs)]) -> HTMLResponse:
+    cards = list(map(_card, all_runs))
+    cards += [{"name": name, "notices": [Notice("bad", "DAG not loaded", NOT_LOADED)]} for name in visit.not_loaded]
+    return render("pipelines.html", pipelines=visit.deployments, cards=cards)
 
 
 @app.get("/{dag_id}")
-def pipeline(
-    deployments: Readable,
-    dag_id: str,
-    day: date | None = None,
-    experiment: str | None = None,
-    user: Id = "",
-    item: Id = "",
-) -> HTMLResponse:
-    shelf = _shelf(deployments[dag_id], experiment)
-    result, problem = shelf.try_open(day.isoformat() if day else None)
-    return _render(
+@app.get("/{dag_id}/{tab}")
+def pipeline(visit: Visiting, address: Addressed, runs: Annotated[Runs, Depends(_runs)]) -> HTMLResponse:
+    experiments = runs.deployment.experiments.names()
+    results = _results(runs.deployment, address, experiments)
+    result, damage = results.open(address.day)
+    day = address.day or next(reversed(results.days), "")
+    calendar = Calendar.around(address.day, results, runs)
+    content, problem = None, ""
+    try:
+        content = result and tabs.content(results, result, address, calendar.span if calendar else [], experiments)
+    except NearkinError as error:
+        problem = str(error)
+    return render(
         "pipeline.html",
-        pipelines=deployments,
-        shelf=shelf,
+        404 if address.day and not result and not damage else 200,
+        pipelines=visit.deployments,
+        tabs=TABS,
+        address=address,
+        results=results,
         result=result,
+        damage=damage,
+        day=day,
+        before=max((other for other in results.days if other < day), default=None),
+        after=min((other for other in results.days if other > day), default=None),
+        notices=notices(results, runs, address),
+        calendar=calendar,
+        experiments=experiments,
+        content=content,
         problem=problem,
-        history=shelf.history(result) if result else [],
-        found=look_up(shelf.deployment, result, user, item) if result else None,
-        user=user,
-        item=item,
     )
 
 
 @app.get("/{dag_id}/plots/{name}")
-def plot(
-    deployments: Readable, dag_id: str, name: str, day: date | None = None, experiment: str | None = None
-) -> Response:
+def plot(visit: Visiting, address: Addressed, name: str) -> Response:
+    deployment = visit.deployments[address.pipeline]
+    result = _results(deployment, address, deployment.experiments.names()).open(address.day).result
+    if result is None or name not in groups.plots(result):
+        raise PageError(404, "There is no such plot", "Its result may have been replaced.", _start(address))
+    with result.open_part(groups.PLOTS, name) as file:
+        return Response(file.read(), media_type="image/png", headers=HEADERS)
+
+
+def _card(runs: Runs) -> dict[str, Any]:
+    """One pipeline that can't be read must not hide the others."""
+    address, results = Address(runs.deployment.name), Results(runs.deployment)
     try:
-        result = _shelf(deployments[dag_id], experiment).open(day.isoformat() if day else None)
-        if name not in (part.name for part in result.parts(PLOTS)):
-            raise HTTPException(404, "There is no such plot.")
-        with result.open_part(PLOTS, name) as file:
-            return Response(file.read(), media_type=guess_type(name)[0], headers=_HEADERS)
-    except InputError as error:
-        raise HTTPException(404, str(error)) from None
+        result = results.newest.result
+        found = {
+            "notices": notices(results, runs, address),
+            "calendar": Calendar.around("", results, runs),
+            "summary": result and results.summary(result.manifest),
+        }
+    except (NearkinError, OSError) as error:
+        found = {"notices": [Notice("bad", "Unreadable", "Airflow can't read the results.", cause=str(error))]}
+    return {"name": address.pipeline, "address": address, **found}
+
+
+def _results(deployment: Deployment, address: Address, experiments: list[str]) -> Results:
+    if address.experiment and address.experiment not in experiments:
+        advice = "Its folder may have been deleted. The pipeline's page lists those that exist."
+        raise PageError(404, "There is no such experiment", advice, _start(address))
+    return Results(deployment, address.experiment)
+
+
+def _start(address: Address) -> Link:
+    return Link(f"Open {address.pipeline}", Address(address.pipeline).url())

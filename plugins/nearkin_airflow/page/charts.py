@@ -1,25 +1,73 @@
-"""The geometry of the page's small charts. The templates draw them."""
+"""The page's bar charts. The templates draw them in HTML, so that their text keeps its size at any width."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from nearkin.results.manifest import Manifest
+from nearkin_airflow.page.figures import Figure, figures
+from nearkin_airflow.page.results import Results
+from nearkin_airflow.page.wording import number
+
+
+class Bar(NamedTuple):
+    name: str
+    value: float | None
 
 
 @dataclass(frozen=True)
-class Point:
-    x: float
-    y: float
+class Chart:
+    bars: list[Bar]
+    ticks: list[str]
+    """Evenly spaced along the bars."""
+    write: Callable[[float], str] = number
+
+    @property
+    def tallest(self) -> float:
+        return max((bar.value or 0 for bar in self.bars), default=0)
 
 
-def trend(values: Sequence[float], width: float, height: float) -> list[Point]:
-    """From a baseline of zero, so that a steady figure looks steady."""
-    low, high = min(0.0, *values), max(0.0, *values)
-    step = width / max(1, len(values) - 1)
-    return [
-        Point(round(place * step, 1), round(height * (1 - (value - low) / (high - low or 1)), 1))
-        for place, value in enumerate(values)
-    ]
+def trends(results: Results, shown: Manifest, days: list[str]) -> Iterator[tuple[Figure, Chart | None]]:
+    """The figures that are followed from day to day, as they are in the result shown, and on those days."""
+    by_day = {day: figures(results, manifest) for day in days if (manifest := results.manifest(day))}
+    for name, figure in figures(results, shown).items():
+        if figure.trend:
+            values = {day: found[name].value for day, found in by_day.items() if name in found}
+            chart = _trend(figure, values, days) if len(by_day) > 1 else None
+            if figure.value is not None or chart:
+                yield figure, chart
 
 
-def share(value: float, whole: float) -> str:
-    """As a CSS length."""
-    return f"{100 * max(0.0, value) / whole:.2f}%" if whole > 0 else "0%"
+def _trend(figure: Figure, values: Mapping[str, float | None], days: list[str]) -> Chart | None:
+    if all(value is None for value in values.values()):
+        return None
+    return Chart([Bar(day, values.get(day)) for day in days], [days[0], days[-1]], figure.write)
+
+
+def histogram(manifest: Manifest) -> tuple[Chart, int] | None:
+    """Of the distances above 0, and how many are exactly 0."""
+    found = next(
+        (stage.reported["histogram"] for stage in manifest.stages.values() if "histogram" in stage.reported), {}
+    )
+    if not found.get("counts"):
+        return None
+    edges, counts = found["edges"], found["counts"]
+    bars = [Bar(f"{number(low)} to {number(high)}", n) for (low, high), n in zip(pairwise(edges), counts, strict=True)]
+    steps = min(4, len(counts))
+    ticks = [f"{edges[round(step * len(counts) / steps)]:g}" for step in range(steps + 1)]
+    return Chart(bars, ticks), found["zeros"]
+
+
+def stages(results: Results, shown: Manifest, days: list[str]) -> dict[str, dict[str, Chart]]:
+    """By stage: each counter on those days, and under an empty name the seconds. Empty if there is only one day."""
+    manifests = {day: manifest for day in days if (manifest := results.manifest(day))}
+    found: dict[str, dict[str, Chart]] = {}
+    for name, stage in shown.stages.items() if len(manifests) > 1 else ():
+        by_day = {day: one.stages[name] for day, one in manifests.items() if name in one.stages}
+        values = {day: {"": one.seconds, **one.counters} for day, one in by_day.items()}
+        found[name] = {
+            counter: Chart([Bar(day, values.get(day, {}).get(counter)) for day in days], [])
+            for counter in ("", *stage.counters)
+        }
+    return found

@@ -1,63 +1,88 @@
-"""What a pipeline has published."""
+"""What a pipeline, or one of its experiments, has published."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
-from nearkin.errors import NearkinError
+from nearkin.errors import InputError, NearkinError
+from nearkin.evaluation.published import PUBLISHED
 from nearkin.results.manifest import Manifest
 from nearkin.results.output import Output
 from nearkin.results.result import Result
 from nearkin.storage import Location
 from nearkin_airflow.deployment import Deployment
-from nearkin_airflow.links import page_url
 
-PLOTS = "plots"
-_DAYS_SHOWN = 30
-_DAYS_AHEAD = 7
+
+class Opened(NamedTuple):
+    result: Result | None
+    """None if there is none, or its manifest can't be read."""
+    damage: str = ""
 
 
 @dataclass(frozen=True)
-class Shelf:
-    """The results of a pipeline, or of one of its experiments."""
-
+class Results:
     deployment: Deployment
-    experiment: str | None = None
+    experiment: str = ""
 
-    def open(self, day: str | None) -> Result:
-        return Result.open(self.deployment.experiments.output(self.experiment) if self.experiment else self._own, day)
-
-    def try_open(self, day: str | None) -> tuple[Result | None, str | None]:
-        """The result; or why it can't be read; or neither, before the first run."""
-        try:
-            if not self.experiment and not Output(self._own).has_result():
-                return None, None
-            return self.open(day), None
-        except (NearkinError, OSError) as error:
-            return None, str(error)
-
-    def history(self, shown: Result) -> list[Manifest]:
-        """The days around the one shown, oldest first."""
-        if shown.manifest.day is None:
-            return [shown.manifest]
-        days = shown.output.days()
-        around = days[: days.index(shown.manifest.day) + 1 + _DAYS_AHEAD][-_DAYS_SHOWN:]
-        return [manifest for day in around if (manifest := Manifest.read(shown.output.manifest(day)))]
-
-    def experiments(self) -> list[str]:
-        return self.deployment.experiments.names()
-
-    def summary(self, result: Result) -> str:
-        return self.deployment.pipeline.summarise(result.manifest.counters)
-
-    def url(self, **query: str | None) -> str:
-        return page_url(self.deployment.name, experiment=self.experiment, **query)
-
-    def plots(self, result: Result) -> dict[str, str]:
-        """Each picture's URL, by file name."""
-        names = result.manifest.tables[PLOTS].parts if PLOTS in result.manifest.tables else {}
-        query = {"experiment": self.experiment, "day": result.manifest.day}
-        return {name: page_url(f"{self.deployment.name}/{PLOTS}/{name}", **query) for name in names}
-
-    @property
-    def _own(self) -> Location:
+    @cached_property
+    def output(self) -> Output:
         site = self.deployment.config
-        return site.locate(site.under_root(self.deployment.values["output"]))
+        if self.experiment:
+            return Output(self.deployment.experiments.output(self.experiment))
+        return Output(site.locate(site.under_root(self.deployment.values["output"])))
+
+    @cached_property
+    def days(self) -> list[str]:
+        return list(self._versions)
+
+    @cached_property
+    def newest(self) -> Opened:
+        return self._open(None) if self.days or self.output.has_result() else Opened(None)
+
+    def open(self, day: str) -> Opened:
+        """The result of that day, or else the newest."""
+        if not day or day in self.days[-1:]:
+            return self.newest
+        return self._open(day) if day in self.days else Opened(None)
+
+    def manifest(self, day: str) -> Manifest | None:
+        """Without its list of input files. None if there is none, or it is damaged."""
+        return _outline(self.output.manifest(day), self._versions[day]) if day in self._versions else None
+
+    def prediction(self, day: str | None) -> float | None:
+        """The nDCG of a day's lists on the next day's rows, which that day's run measured."""
+        later = self.manifest(str(date.fromisoformat(day) + timedelta(1))) if day else None
+        report = later.stages["hindsight"].reported if later and "hindsight" in later.stages else None
+        return float(report["methods"][PUBLISHED]["ndcg"]) if report else None
+
+    def summary(self, manifest: Manifest) -> str:
+        return self.deployment.pipeline.summarise(manifest.counters)
+
+    @cached_property
+    def _versions(self) -> dict[str, str]:
+        """Of each day's manifest."""
+        files = {day: self.output.manifest(day) for day in self.output.days()}
+        entries = next(iter(files.values())).parent.entries() if files else []
+        versions = {entry.name: entry.version for entry in entries}
+        return {day: versions[file.name] for day, file in files.items() if file.name in versions}
+
+    def _open(self, day: str | None) -> Opened:
+        result = None
+        try:
+            found = Result.open(self.output.folder, day)
+            if (kind := found.manifest.kind) != self.deployment.entry.kind:
+                raise InputError(f"{self.output} holds the results of {kind}. Give this pipeline its own output.")
+            (result := found).check()
+        except NearkinError as error:
+            return Opened(result, str(error))
+        return Opened(result)
+
+
+@lru_cache(maxsize=512)
+def _outline(file: Location, version: str) -> Manifest | None:
+    try:
+        manifest = Manifest.read(file)
+    except InputError:
+        return None
+    return manifest and replace(manifest, inputs={})

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nearkin.app.config import Config
 from nearkin.errors import InputError
-from nearkin.storage import Location
+from nearkin.storage import Entry, Location
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,14 @@ class Experiments:
 
     def names(self) -> list[str]:
         """The newest first."""
-        entries = sorted(self.folder.entries(), key=lambda entry: -entry.modified)
+        entries = sorted(self.folder.entries(), key=lambda entry: -self._modified(entry))
         return [
             entry.name for entry in entries if not entry.is_hidden and (entry.is_folder or self._leads_on(entry.name))
         ]
+
+    def _modified(self, entry: Entry) -> float:
+        """A folder in a bucket has no time, so its first file's stands in."""
+        return entry.modified or ((self.folder / entry.name / "_NEARKIN").stat() or entry).modified
 
     def _leads_on(self, name: str) -> bool:
         try:

@@ -12,14 +12,15 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 
 from nearkin.arrays import Array
 from nearkin.contract.block import Block
+from nearkin.groups.sketch import COLOURS
 from nearkin.units import counted
 
-_PALETTE = to_rgba_array(
-    ["#3b6fd4", "#e8833a", "#2f9e77", "#d1495b", "#8a63c9", "#1fa3c4", "#c9a227", "#d46fb0", "#7a9a2e", "#96664b"]
-)
-_INK, _FAINT, _GREY, _GRID = "#1f2937", "#6b7280", "#9aa5b4", "#e8ebf0"
+_PALETTE = to_rgba_array(COLOURS)
+_INK, _FAINT, _GREY, _GRID = "#1f2937", "#586b75", "#9aa5b4", "#e8ebf0"
 _MOST_NUMBERED = 40
-_MOST_IN_LEGEND, _MOST_SUMMARISED = 12, 8
+_MOST_IN_LEGEND, _MOST_SUMMARISED = 12, 6
+# Narrow, so that 11 points are still 11 pixels on a phone.
+_INCHES, _POINTS, _LETTERS = (4.6, 6.2), 11, 46
 
 
 @dataclass(frozen=True)
@@ -32,53 +33,52 @@ class Picture:
 
     def decision_graph(self) -> Figure:
         count, density, delta = self._count, self.sketch["density"], self.sketch["delta"]
-        figure = _figure("Decision graph", f"Centres are dense, and far from any denser user. {self._sampled}")
-        left, right = figure.subplots(1, 2, width_ratios=[1.15, 1])
-        figure.subplots_adjust(left=0.07, right=0.975, top=0.84, bottom=0.11, wspace=0.2)
-
-        left.scatter(density[count:], delta[count:], s=12, color=_GREY, alpha=0.55, linewidths=0)
-        self._mark_centres(left, density, delta)
-        _style(left, "density", "delta: distance to the nearest denser user")
+        figure = _figure("Decision graph")
+        upper, lower = figure.subplots(2, 1, height_ratios=[1.4, 1])
+        _note(upper, f"Centres are in a crowd, and far from any user in a denser one. {self._sampled}")
+        upper.scatter(density[count:], delta[count:], s=12, color=_GREY, alpha=0.55, linewidths=0)
+        self._mark_centres(upper, density, delta)
+        _style(upper, "density", "distance to a denser user")
 
         shown = min(len(density), max(20, 2 * count))
         places, products = np.argsort(np.argsort(-density * delta, kind="stable")) + 1, (density * delta)[:shown]
-        right.scatter(places[count:shown], products[count:], s=26, color=_GREY, linewidths=0)
-        right.scatter(places[:count], products[:count], s=46, color=self._colours[:count], linewidths=0)
-        right.set_title(f"{counted(count, 'group')}, with centres in colour", loc="right", size=10, color=_INK)
+        lower.scatter(places[count:shown], products[count:], s=26, color=_GREY, linewidths=0)
+        lower.scatter(places[:count], products[:count], s=46, color=self._colours[:count], linewidths=0)
+        _note(lower, f"{counted(count, 'group')}, with centres in colour. A gap after them means that they are clear.")
         if products.min() > 0:
-            right.set_yscale("log")
+            lower.set_yscale("log")
             few_decades = products.max() < 1000 * products.min()
-            right.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if few_decades else (1,)))
-            right.yaxis.set_major_formatter("{x:,g}")
-            right.minorticks_off()
-        right.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-        _style(right, "candidate centre: --groups K takes the first K", "density × delta")
+            lower.yaxis.set_major_locator(LogLocator(subs=(1, 3) if few_decades else (1,)))
+            lower.yaxis.set_major_formatter("{x:,g}")
+            lower.minorticks_off()
+        lower.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+        _style(lower, "candidate centres, in order", "density × distance")
         return figure
 
     def groups(self) -> Figure:
         x, y, firmness, sizes = (self.sketch[name] for name in ("x", "y", "firmness", "sizes"))
         weights, colours = self.sketch["weights"], self._colours
-        notes = ["Numbers mark centres."]
+        notes = ["Numbers mark centres, and paler dots belong less firmly."]
         notes += ["Larger dots are more users."] * int(weights.max() > 1)
-        notes += [f"Features are on the {self.scale} scale."] * (self.scale != "none")
-        notes += ["Paler dots belong less firmly."]
         across, up = self._bounds(x), self._bounds(y)
         outside = int(weights[(x != x.clip(*across)) | (y != y.clip(*up))].sum())
         notes += [f"Off the chart: {counted(outside, 'user')}."] * bool(outside)
         title = f"{counted(int(sizes.sum()), 'user')} in {counted(self._count, 'group')}"
-        figure = _figure(title, " ".join([*notes, self._sampled]))
+        figure = _figure(title)
         axes = figure.subplots()
-        figure.subplots_adjust(left=0.07, right=0.72, top=0.84, bottom=0.11)
+        _note(axes, " ".join([*notes, self._sampled]))
 
-        areas = np.clip(24_000 / len(x), 7, 26) * np.minimum(np.sqrt(weights), 50)
+        areas = np.clip(12_000 / len(x), 5, 26) * np.minimum(np.sqrt(weights), 50)
         colours[:, 3] = 0.15 + 0.7 * firmness
         order = np.argsort(-areas, kind="stable")
         axes.scatter(x[order], y[order], s=areas[order], color=colours[order], linewidths=0)
         self._mark_centres(axes, x, y)
-        names = [*self.features, "density"]
         if "axes" in self.sketch:
-            names = [self._mixture(axis) for axis in self.sketch["axes"].reshape(2, -1)]
-        _style(axes, names[0], names[1])
+            _style(axes, *(self._mixture(axis) for axis in self.sketch["axes"].reshape(2, -1)))
+            axes.tick_params(labelbottom=False, labelleft=False)
+        else:
+            scale = "" if self.scale == "none" else f" ({self.scale} scale)"
+            _style(axes, *[*(name + scale for name in self.features), "density"][:2])
         if outside:
             axes.set(xlim=across, ylim=up)
 
@@ -88,8 +88,16 @@ class Picture:
         ]
         if self._count > _MOST_IN_LEGEND:
             entries.append(Line2D([], [], linestyle="", label=f"and {self._count - _MOST_IN_LEGEND:,} more"))
-        legend = axes.legend(
-            handles=entries, loc="upper left", bbox_to_anchor=(1, 1.02), frameon=False, labelcolor=_INK, fontsize=8.5
+        legend = figure.legend(
+            handles=entries,
+            loc="outside lower left",
+            ncols=1 if self._is_summarised else 2,
+            frameon=False,
+            labelcolor=_INK,
+            fontsize=_POINTS,
+            handletextpad=0,
+            labelspacing=0.3,
+            borderpad=0,
         )
         for text in legend.get_texts():
             text.set_parse_math(False)
@@ -108,11 +116,13 @@ class Picture:
         shown = len(self.sketch["x"])
         return f"Shown: {shown:,} of {self.points:,} profiles." if shown < self.points else ""
 
+    @property
+    def _is_summarised(self) -> bool:
+        return 1 < self._count <= _MOST_SUMMARISED
+
     def _label(self, group: int) -> str:
         size = f"{group + 1}: {counted(int(self.sketch['sizes'][group]), 'user')}"
-        if not 1 < self._count <= _MOST_SUMMARISED:
-            return size
-        return f"{size}\n{fill(self.summaries[group], 42, max_lines=2, placeholder=' ...')}"
+        return _wrapped(f"{size}, {self.summaries[group].partition(', ')[0]}", 1) if self._is_summarised else size
 
     def _bounds(self, values: Array) -> tuple[float, float]:
         """A few far-off users mustn't squeeze all others into a corner. No centre is left out."""
@@ -123,13 +133,18 @@ class Picture:
         return low - margin / 12, high + margin / 12
 
     def _mixture(self, axis: Array) -> str:
-        main = [feature for feature in np.argsort(-np.abs(axis))[:4] if abs(axis[feature]) >= np.abs(axis).max() / 5]
-        terms = [f"{'−' if axis[each] < 0 else '+'} {abs(axis[each]):.2f} {self.features[each][:24]}" for each in main]
-        return " ".join([*terms[:3], *["..."] * (len(terms) > 3)]).removeprefix("+ ")
+        """The features that change most along it. Its numbers would mean nothing."""
+        main = [feature for feature in np.argsort(-np.abs(axis))[:3] if abs(axis[feature]) >= np.abs(axis).max() / 2]
+        sides = {
+            "higher": [each for each in main if axis[each] > 0],
+            "lower": [each for each in main if axis[each] < 0],
+        }
+        words = (f"{way} {' and '.join(self.features[each] for each in some)}" for way, some in sides.items() if some)
+        return f"{', '.join(words)} →"
 
     def _mark_centres(self, axes: Axes, x: Array, y: Array) -> None:
         count, numbered = self._count, self._count <= _MOST_NUMBERED
-        colours, area = self._colours[:count], 230 if numbered else 40
+        colours, area = self._colours[:count], 270 if numbered else 40
         axes.scatter(x[:count], y[:count], s=area, color=colours, edgecolors="white", linewidths=1.4, zorder=3)
         for centre in range(count * numbered):
             axes.text(
@@ -137,24 +152,31 @@ class Picture:
                 y[centre],
                 str(centre + 1),
                 color="white",
-                size=8,
+                size=10,
                 weight="bold",
                 ha="center",
                 va="center_baseline",
             )
 
 
-def _figure(title: str, subtitle: str) -> Figure:
-    figure = Figure(figsize=(11, 5.6), dpi=130, facecolor="white")
-    figure.text(0.07, 0.94, title, size=15, weight="bold", color=_INK)
-    figure.text(0.07, 0.89, subtitle, size=9.5, color=_FAINT)
+def _figure(title: str) -> Figure:
+    figure = Figure(figsize=_INCHES, dpi=200, facecolor="white", layout="constrained")
+    figure.suptitle(title, x=0.01, ha="left", size=_POINTS + 2, weight="bold", color=_INK)
     return figure
 
 
+def _note(axes: Axes, text: str) -> None:
+    axes.set_title(fill(text, _LETTERS), loc="left", size=_POINTS - 0.5, color=_FAINT)
+
+
+def _wrapped(text: str, lines: int) -> str:
+    return fill(text, _LETTERS, max_lines=lines, placeholder=" ...")
+
+
 def _style(axes: Axes, across: str, up: str) -> None:
-    axes.set_xlabel(across, color=_INK, parse_math=False)
-    axes.set_ylabel(up, color=_INK, parse_math=False)
+    axes.set_xlabel(_wrapped(across, 2), size=_POINTS, color=_INK, parse_math=False)
+    axes.set_ylabel(_wrapped(up, 2), size=_POINTS, color=_INK, parse_math=False)
     axes.spines[:].set_visible(False)
-    axes.tick_params(which="both", length=0, labelsize=9, colors=_FAINT)
+    axes.tick_params(which="both", length=0, labelsize=_POINTS - 0.5, colors=_FAINT)
     axes.grid(color=_GRID)
     axes.set_axisbelow(True)

@@ -9,6 +9,8 @@ from nearkin.groups.centres import Peaks
 SKETCH = "sketch"
 """A block of profiles by density × delta, but centres first. ``x`` and ``y`` place them, along the two rows of
 ``axes`` if there are more than two features. ``sizes`` has each group's users."""
+COLOURS = "#3b6fd4", "#e8833a", "#2f9e77", "#d1495b", "#8a63c9", "#1fa3c4", "#c9a227", "#d46fb0", "#7a9a2e", "#96664b"
+"""Of the groups in turn, in the plots and beside their descriptions."""
 
 _LEADING, _OTHERS = 500, 7500
 

@@ -16,7 +16,7 @@ from nearkin.arrays import offsets_of, to_arrow, to_numpy
 from nearkin.errors import InputError
 from nearkin.formats.ids import quote_id
 from nearkin.formats.matching import matches, text_array
-from nearkin.items.history import cannot_explain, history_of
+from nearkin.items.history import History, cannot_explain, history_of
 from nearkin.items.model.definition import Model
 from nearkin.items.model.preferences import for_scoring
 from nearkin.items.rules.rules import BOOST, OFFERED
@@ -25,7 +25,7 @@ from nearkin.items.tables import ITEMS, NEIGHBOURS, POPULAR_ITEMS, SIMILAR_ITEMS
 from nearkin.items.view import list_of
 from nearkin.kernels.numbering import number, positions
 from nearkin.kernels.sparse import Accumulator, Rows
-from nearkin.ranking.popular import Popular
+from nearkin.ranking.popular import Popular, by_popularity
 from nearkin.results.result import Result
 from nearkin.storage import Locate, locate
 
@@ -75,12 +75,19 @@ def explain(result: Result, user: str, item: str | None = None, locate: Locate =
     chosen = np.arange(len(rows)) if item is None else np.flatnonzero(matches(listed, text_array([item])))
     if not len(chosen):
         raise InputError(f"The item {quote_id(item)} is not in the list of the user {quote_id(user)}.")
-    found, explanations = rows.take(chosen).to_pylist(), []
+    rows = rows.take(chosen)
+    needs_history = REASONS not in manifest.tables and any(rows["score"].to_pylist())
+    return explain_rows(result, rows, history_of(result, rows["user"][0], locate) if needs_history else None)
+
+
+def explain_rows(result: Result, rows: pa.Table, history: History | None) -> list[Explanation]:
+    """For some rows of one user's list. Only a model's scores need the user's history."""
+    found, listed, explanations = rows.to_pylist(), rows["item"].combine_chunks(), []
     scored: _Scored | _Ranked | None = None
-    if any(row["score"] for row in found):
-        scored = (
-            _Ranked(result, user) if REASONS in manifest.tables else _Scored(result, rows["user"][0], listed, locate)
-        )
+    if REASONS in result.manifest.tables and any(row["score"] for row in found):
+        scored = _Ranked(result, rows["user"][:1].combine_chunks())
+    elif history and any(row["score"] for row in found):
+        scored = _Scored(result, history, listed)
     factors = _factors(result, listed)
     for row in found:
         fallback, factor = row.get("fallback", False), factors.get(row["item"], 1.0)
@@ -116,14 +123,23 @@ def _most_popular(result: Result) -> pa.Table:
     """As the model sees them, which no cap or boost changes."""
     if ITEMS not in result.manifest.tables:
         return result.read(POPULAR_ITEMS)
-    rows = result.read(ITEMS)
-    allowed = to_numpy(rows[OFFERED].combine_chunks()) if OFFERED in rows.column_names else None
-    return rows.take(to_arrow(Popular.of(to_numpy(rows["share"].combine_chunks()), allowed).items[:BOOSTED]))
+    columns = [name for name in ("item", "share", OFFERED) if name in result.manifest.tables[ITEMS].columns]
+    # The leaders of all are among the leaders of their row groups.
+    return _leaders(pa.concat_tables(map(_leaders, result.batches(ITEMS, columns))))
+
+
+def _leaders(rows: pa.Table) -> pa.Table:
+    shares = to_numpy(rows["share"].combine_chunks())
+    if OFFERED in rows.column_names:
+        shares = shares * to_numpy(rows[OFFERED].combine_chunks())
+    least = np.partition(shares, -BOOSTED)[-BOOSTED] if len(shares) > BOOSTED else 0
+    places = np.flatnonzero((shares >= least) & (shares > 0))
+    return rows.take(to_arrow(places[by_popularity(shares[places])[:BOOSTED]]))
 
 
 class _Ranked:
-    def __init__(self, result: Result, user: str) -> None:
-        self._rows = result.look_up(REASONS, "user", user).to_pylist()
+    def __init__(self, result: Result, user: pa.Array) -> None:
+        self._rows = [row for rows in result.rows_with(REASONS, "user", user) for row in rows.to_pylist()]
 
     def parts(self, item: Any, score: float) -> tuple[list[Contribution], float]:
         parts = [
@@ -143,10 +159,10 @@ class _Ranked:
 class _Scored:
     """One user's scores, over just the items that they involve."""
 
-    def __init__(self, result: Result, user: pa.Scalar, listed: pa.Array, locate: Locate) -> None:
+    def __init__(self, result: Result, history: History, listed: pa.Array) -> None:
         manifest = result.manifest
         model = Model.of(manifest.stages["tune"].reported.get("model", manifest.settings))
-        had, vector = history_of(result, user, locate)
+        had, vector = history
         batches = result.rows_with(NEIGHBOURS if NEIGHBOURS in manifest.tables else SIMILAR_ITEMS, "item", had)
         similar = pa.concat_tables([result.schema("similar_items").empty_table(), *batches])
         popular = _most_popular(result) if model.popularity else pa.table({"item": had[:0], "share": np.empty(0)})
@@ -157,11 +173,12 @@ class _Scored:
         self._ratings = for_scoring(vector, model)
         leaders = Popular(positions(leading, ids), popular["share"].to_numpy())
         self._parts = Scorer(model, self._columns, leaders, Accumulator(len(ids))).parts(self._ratings)
-        self._result, self._had, self._ids = result, had.to_pylist(), ids.to_pylist()
+        self._result, self._had = result, had.to_pylist()
+        self._places = dict(zip(listed.to_pylist(), positions(listed, ids).tolist(), strict=True))
 
     def parts(self, item: Any, score: float) -> tuple[list[Contribution], float]:
         """From the user's items, and from popularity."""
-        column, (sums, divisors, boosts) = self._ids.index(item), self._parts
+        column, (sums, divisors, boosts) = self._places[item], self._parts
         divisor = float(np.broadcast_to(divisors, len(sums.columns))[sums.columns == column].sum())
         leads = self._columns.where(self._columns.columns == column)
         contributions = [

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from nearkin.arrays import Array, to_numpy
 from nearkin.contract.block import Block
+from nearkin.contract.checksums import checksum
 from nearkin.contract.inputs import InputFile
 from nearkin.errors import InputError
 from nearkin.formats.bad_rows import BadRows
@@ -17,25 +18,35 @@ from nearkin.formats.ids import spell_id
 from nearkin.formats.matching import as_text, of_type
 from nearkin.formats.values import start_of_day, window_of
 from nearkin.ingest.events.settings import EventSettings
-from nearkin.items.model.vectors import INDEX, partition_key, vector_files
+from nearkin.items.model.vectors import INDEX
 from nearkin.items.settings import RecommendSettings
 from nearkin.items.stages.read_ratings import open_files
 from nearkin.kernels.numbering import number
 from nearkin.kernels.repeats import merge_repeats
 from nearkin.results.result import Result
+from nearkin.results.work import read_work_manifest
 from nearkin.storage import Locate
 
+History = tuple[pa.Array, Block]
+"""A user's items in id order, and its vector over their positions."""
 
-def history_of(result: Result, user: pa.Scalar, locate: Locate) -> tuple[pa.Array, Block]:
-    """The user's items in id order, and its vector over their positions."""
-    try:
-        works = result.inspection(["item_index", "user_vectors"]).works
-    except InputError:
-        return _from_input(result, user, locate)
-    index = Block.read(works["item_index"].file(INDEX))
+
+def history_of(result: Result, user: pa.Scalar, locate: Locate) -> History:
+    return kept_history(result, user) or _from_input(result, user, locate)
+
+
+def kept_history(result: Result, user: pa.Scalar) -> History | None:
+    """None if the work is cleared or damaged. It reads two files of it, however many users there are."""
+    index = _kept_block(result, "item_index", INDEX)
+    if index is None:
+        return None
     key = sum(pc.less_equal(index.arrow("boundaries"), user).to_pylist())
-    vectors = Block.read(next(file for file in vector_files(works["user_vectors"]) if partition_key(file) == key))
-    row = pc.index(vectors.arrow("users"), user).as_py()
+    vectors = _kept_block(result, "user_vectors", f"vectors-{key:06d}")
+    if vectors is None:
+        return None
+    row = pc.index(vectors.arrow("users"), user).as_py() if "users" in vectors else -1
+    if row < 0:
+        return _vector(index.arrow("items")[:0], np.empty(0), np.empty(0), False)
     entries = slice(*vectors["offsets"][row : row + 2].tolist())
     ids = index.arrow("items").take(vectors.arrow("items")[entries])
     return _vector(
@@ -43,7 +54,21 @@ def history_of(result: Result, user: pa.Scalar, locate: Locate) -> tuple[pa.Arra
     )
 
 
-def _from_input(result: Result, user: pa.Scalar, locate: Locate) -> tuple[pa.Array, Block]:
+def _kept_block(result: Result, stage: str, name: str) -> Block | None:
+    """Empty if the stage wrote no such file."""
+    folder = result.output.work(stage, result.manifest.stages[stage].fingerprint)
+    if (work := read_work_manifest(folder)) is None:
+        return None
+    if name not in work.parts:
+        return Block()
+    try:
+        data = (folder / name).view()
+    except FileNotFoundError:
+        return None
+    return Block.from_bytes(data) if checksum(data) == work.checksums.get(name) else None
+
+
+def _from_input(result: Result, user: pa.Scalar, locate: Locate) -> History:
     saved = result.manifest.settings
     if saved.get("table"):
         raise cannot_explain(result, "its input was a database's table")
@@ -57,7 +82,7 @@ def _from_input(result: Result, user: pa.Scalar, locate: Locate) -> tuple[pa.Arr
     return _vector(ids, np.array(ratings), np.array(times), settings.repeats == "sum")
 
 
-def _vector(ids: pa.Array, ratings: Array, times: Array, add_repeats: bool) -> tuple[pa.Array, Block]:
+def _vector(ids: pa.Array, ratings: Array, times: Array, add_repeats: bool) -> History:
     ordered, items = number(ids)
     offsets, ratings, times = np.array([0, len(ids)]), ratings.astype(np.float64), times.astype(np.int64)
     kept = merge_repeats(offsets, items, ratings, times, len(ordered), add_repeats)

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, field, fields
+from functools import lru_cache
 from typing import Any, Self
 
 from nearkin.errors import InputError
@@ -82,13 +83,10 @@ class Manifest:
         stages = {name: StageManifest(**_known(StageManifest, stage)) for name, stage in saved["stages"].items()}
         return cls(**_known(cls, {**saved, "tables": tables, "stages": stages}))
 
-    @classmethod
-    def read(cls, file: Location) -> Self | None:
+    @staticmethod
+    def read(file: Location) -> "Manifest | None":
         try:
-            saved = json.loads(file.read_bytes())
-            if saved["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{file} was written by Nearkin {saved['nearkin_version']}. Upgrade to open it.")
-            return cls.of(saved)
+            return _parsed(file, file.read_bytes())
         except FileNotFoundError:
             return None
         except DAMAGE as error:
@@ -99,13 +97,10 @@ def _known(kind: type, saved: dict[str, Any]) -> dict[str, Any]:
     return {one.name: saved[one.name] for one in fields(kind) if one.name in saved}
 
 
-def damaged_part(folder: Location, parts: dict[str, int]) -> Location | None:
-    """The first of these files that is missing or has another size."""
-    listings: dict[str, dict[str, int]] = {}
-    for name, size in parts.items():
-        parent, _, base = name.rpartition("/")
-        if parent not in listings:
-            listings[parent] = {entry.name: entry.size for entry in (folder / parent if parent else folder).entries()}
-        if listings[parent].get(base) != size:
-            return folder / name
-    return None
+@lru_cache(maxsize=4)
+def _parsed(file: Location, text: bytes) -> Manifest:
+    """A reader checks the manifest around each file that it opens, and a manifest may list thousands of inputs."""
+    saved = json.loads(text)
+    if saved["format_version"] > FORMAT_VERSION:
+        raise InputError(f"{file} was written by Nearkin {saved['nearkin_version']}. Upgrade to open it.")
+    return Manifest.of(saved)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, BinaryIO, Self, TypeVar
 
 import pyarrow as pa
@@ -14,12 +15,14 @@ from nearkin.errors import InputError, NearkinError
 from nearkin.formats.ids import spell_id
 from nearkin.formats.matching import keys_of, text_array, typed_candidates
 from nearkin.results.current import current_manifest, table_folder
-from nearkin.results.manifest import Manifest, damaged_part
+from nearkin.results.manifest import Manifest
 from nearkin.results.output import Output
 from nearkin.results.work import read_work
 from nearkin.storage import Location
 
 Found = TypeVar("Found")
+_Span = tuple[Any, Any] | None
+"""The least and the greatest value of a row group's column, if its part says."""
 
 
 class DamagedResultError(InputError):
@@ -45,13 +48,14 @@ class Result:
 
     def parts(self, table: str) -> list[Location]:
         """A table's files in row order, after checking that every one is there and whole. A publish may move them."""
-        if table not in self.manifest.tables:
-            raise InputError(f"{self.output} has no table {table}. It has {', '.join(self.manifest.tables)}.")
-        parts = self.manifest.tables[table].parts
-        folder, damaged = self._in_folder(table, lambda folder: damaged_part(folder, parts))
-        if damaged:
-            raise DamagedResultError(damaged, "is missing or has the wrong size")
-        return [folder / name for name in parts]
+        return list(self._versions(table))
+
+    def check(self) -> None:
+        """That every part is there and has its size and its footer. No rows are read."""
+        for table, listed in self.manifest.tables.items():
+            for part, version in self._versions(table).items():
+                if listed.columns:
+                    self._spans(table, part, version, 0)
 
     @contextmanager
     def open_part(self, table: str, name: str) -> Iterator[BinaryIO]:
@@ -107,16 +111,18 @@ class Result:
     def rows_with(self, table: str, column: str, ids: pa.Array, columns: list[str] | None = None) -> Iterator[pa.Table]:
         """Only row groups whose statistics allow for one of the ids are read."""
         place, values = list(self.manifest.tables[table].columns).index(column), ids.to_pylist()
-
-        def may_hold(group: Any) -> bool:
-            span = group.column(place).statistics
-            if not (span and span.has_min_max):
-                return True
-            least, most = span.min, span.max
-            return any(least <= value <= most for value in values)
-
-        for rows in self.batches(table, columns, may_hold) if values else ():
-            yield rows.filter(pc.is_in(rows[column], ids))
+        for part, version in self._versions(table).items() if values else ():
+            groups = [
+                group
+                for group, span in enumerate(self._spans(table, part, version, place))
+                if span is None or any(span[0] <= value <= span[1] for value in values)
+            ]
+            if groups:
+                with self.open_part(table, part.name) as file:
+                    reader = pq.ParquetFile(file)
+                    for group in groups:
+                        rows = reader.read_row_group(group, columns)
+                        yield rows.filter(pc.is_in(rows[column], ids))
 
     def inspection(self, stages: list[str], user: str | None = None) -> Inspection:
         """The work behind this result, while it is still kept."""
@@ -133,6 +139,25 @@ class Result:
         spellings = {*keys_of(typed).to_pylist(), *typed_candidates(user, pa.string()).to_pylist()}
         return Inspection(works, self.manifest.settings, lambda other: spell_id(other) in spellings)
 
+    def _versions(self, table: str) -> dict[Location, str]:
+        if table not in self.manifest.tables:
+            raise InputError(f"{self.output} has no table {table}. It has {', '.join(self.manifest.tables)}.")
+        folder, entries = self._in_folder(table, lambda folder: {entry.name: entry for entry in folder.entries()})
+        parts = self.manifest.tables[table].parts
+        for name, size in parts.items():
+            if name not in entries or entries[name].size != size:
+                raise DamagedResultError(folder / name, "is missing or has the wrong size")
+        return {folder / name: entries[name].version for name in parts}
+
+    def _spans(self, table: str, part: Location, version: str, place: int) -> list[_Span]:
+        known = _known_spans(part, version)
+        if place not in known:
+            with self.open_part(table, part.name) as file:
+                footer = pq.ParquetFile(file).metadata
+            found = (footer.row_group(group).column(place).statistics for group in range(footer.num_row_groups))
+            known[place] = [(one.min, one.max) if one and one.has_min_max else None for one in found]
+        return known[place]
+
     def _in_folder(self, table: str, look: Callable[[Location], Found]) -> tuple[Location, Found]:
         """What is seen in a table's folder counts only if the table was there both before and after."""
         folder = self._folder(table)
@@ -147,3 +172,9 @@ class Result:
         if folder is None:
             raise NearkinError(f"The result in {self.output} was replaced while it was being read. Try again.")
         return folder
+
+
+@lru_cache(maxsize=4096)
+def _known_spans(part: Location, version: str) -> dict[int, list[_Span]]:
+    """By column. So a process that looks up again opens only the parts that can hold the id."""
+    return {}

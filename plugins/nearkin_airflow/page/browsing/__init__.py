@@ -1,0 +1,1 @@
+"""Users' and items' lists: looked up, explained and compared."""

@@ -1,0 +1,95 @@
+"""A result's items by title. They are read once, and kept while they stay the same."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearkin.arrays import to_arrow
+from nearkin.contract.inputs import InputFile, Notation
+from nearkin.errors import InputError
+from nearkin.formats.columns.catalogue import Catalogue
+from nearkin.formats.matching import as_text, keys_of, match_places, text_array
+from nearkin.items.tables import ITEMS, TITLE
+from nearkin.results.result import Result
+from nearkin_airflow.deployment import Deployment
+
+_MOST_WORDS = 8
+
+
+@dataclass(frozen=True)
+class Titles:
+    ids: pa.Array = field(default_factory=lambda: text_array([]))
+    """As text, the most popular first if the result says which those are."""
+    titles: pa.Array = field(default_factory=lambda: text_array([]))
+    """Empty for an item that has none."""
+
+    def of(self, ids: Iterable[str]) -> dict[str, str]:
+        """For those that are known, by the id as it is given."""
+        given = list(ids)
+        keys = keys_of(text_array(given))
+        places = pc.indices_nonzero(pc.is_in(self._keys, keys))
+        found = match_places(text_array(given), self.ids.take(places)).tolist()
+        titles = self.titles.take(places).to_pylist()
+        return {one: titles[place] for one, place in zip(given, found, strict=True) if place < len(titles)}
+
+    def search(self, text: str) -> pa.Array:
+        """The ids whose titles hold every word, in any case. Those with just that title come first."""
+        asked, chosen = _folded(text_array([" ".join(text.split())]))[0].as_py(), pc.not_equal(self.titles, "")
+        for word in asked.split()[:_MOST_WORDS]:
+            chosen = pc.and_(chosen, pc.match_substring(self._folded, word))
+        is_inexact = pc.not_equal(self._folded.filter(chosen), asked)
+        return self.ids.filter(chosen).take(pc.sort_indices(is_inexact))
+
+    @cached_property
+    def exist(self) -> bool:
+        return bool(pc.any(pc.not_equal(self.titles, "")).as_py())
+
+    @cached_property
+    def _keys(self) -> pa.Array:
+        return keys_of(self.ids)
+
+    @cached_property
+    def _folded(self) -> pa.Array:
+        return _folded(self.titles)
+
+
+def titles_for(deployment: Deployment, result: Result) -> Titles:
+    """From the pipeline's own file of titles, or else those that the result has."""
+    file = None
+    if path := deployment.entry.catalogue:
+        location = deployment.config.locate(deployment.config.under_root(path))
+        if (entry := location.stat()) is None:
+            raise InputError(f"The catalogue {location} doesn't exist, so items have no titles.")
+        # The input's delimiter and sheet say nothing of the catalogue's.
+        file = InputFile(location, entry.size, entry.version, notation=Notation(result.manifest.settings["encoding"]))
+    kept = _kept(str(result.output), result.manifest.keys.get(ITEMS), file)
+    if not kept:
+        kept.append(_read(result, file))
+    return kept[0]
+
+
+@lru_cache(maxsize=6)
+def _kept(output: str, items: str | None, catalogue: InputFile | None) -> list[Titles]:
+    return []
+
+
+def _read(result: Result, file: InputFile | None) -> Titles:
+    ids = titles = text_array([])
+    if ITEMS in result.manifest.tables:
+        rows = result.read(ITEMS).sort_by([("share", "descending")])
+        ids = as_text(rows["item"].combine_chunks())
+        titles = rows[TITLE].combine_chunks() if TITLE in rows.column_names else pa.nulls(len(ids), pa.string())
+    if file:
+        catalogue = Catalogue.read([file])
+        ids, titles = ids if len(ids) else catalogue.ids, catalogue.columns[catalogue.title_name]
+        places = match_places(ids, catalogue.ids).clip(max=len(titles))
+        titles = pa.concat_arrays([titles, text_array([""])]).take(to_arrow(places))
+    return Titles(ids, titles.fill_null(""))
+
+
+def _folded(texts: pa.Array) -> pa.Array:
+    """Without case or accents."""
+    return pc.replace_substring_regex(pc.utf8_normalize(pc.utf8_lower(texts), "NFKD"), r"\p{Mn}", "")

@@ -1,0 +1,138 @@
+"""A pipeline's recent runs, and what holds them up, as Airflow's REST API tells the visitor."""
+
+from asyncio import gather
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Self
+from urllib.parse import quote
+
+import httpx
+from airflow.timetables.base import TimeRestriction
+from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel
+
+from nearkin.errors import InputError
+from nearkin_airflow.deployment import Deployment
+from nearkin_airflow.links import airflow_url
+from nearkin_airflow.request import day_of, read_request
+from nearkin_airflow.timetable import NightlyTimetable
+from nearkin_airflow.trouble import TROUBLE_KEY, Trouble
+
+_RECENT = 50
+# Asked for apart, so that a long backfill hides no nightly run.
+_RUN_TYPES = ("backfill",), ("scheduled", "manual", "operator_triggered", "asset_triggered")
+_HELD_UP = "failed", "up_for_retry", "up_for_reschedule"
+"""The states of a task that explain its run's, the most telling first."""
+
+
+class _DagRun(BaseModel):
+    dag_run_id: str
+    state: str
+    run_type: str
+    conf: dict[str, Any] | None
+    partition_key: str | None
+    logical_date: datetime | None
+    run_after: datetime
+    queued_at: datetime | None
+    end_date: datetime | None
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    task: str
+    state: str
+    url: str
+    trouble: Trouble | None
+    """None if the task was killed, or the visitor may not read its XComs."""
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    url: str
+    day: str
+    """Empty if it has none."""
+    state: str
+    asked: datetime
+    ended: datetime | None
+    obstacle: Obstacle | None = None
+    """Looked for only in the runs that a page describes."""
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Those of a pipeline itself, or of one experiment."""
+
+    deployment: Deployment
+    by_day: dict[str, Run]
+    """The run of each day that was asked for last."""
+    is_paused: bool
+    is_broken: bool
+    """Whether the DAG no longer loads."""
+
+    @classmethod
+    async def read(cls, api: httpx.AsyncClient, deployment: Deployment, experiment: str = "", day: str = "") -> Self:
+        dag, asked = f"dags/{deployment.name}", {"limit": _RECENT, "order_by": "-run_after"}
+        about, *answers = await gather(
+            api.get(dag), *(api.get(f"{dag}/dagRuns", params={**asked, "run_type": kinds}) for kinds in _RUN_TYPES)
+        )
+        listed = [_DagRun(**run) for answer in answers for run in answer.raise_for_status().json()["dag_runs"]]
+        state = about.raise_for_status().json()
+        by_day = await run_in_threadpool(_by_day, deployment, experiment, listed)
+        runs = cls(deployment, by_day, state["is_paused"], state["is_stale"] or state["has_import_errors"])
+        for run in {runs.last, by_day.get(day) if day else None}:
+            if run and run.state in ("failed", "running"):
+                by_day[run.day] = replace(run, obstacle=await _obstacle(api, dag, run))
+        return runs
+
+    @cached_property
+    def due_day(self) -> str:
+        """That of the schedule's latest tick. Empty with no schedule."""
+        if not (schedule := self.deployment.entry.schedule):
+            return ""
+        tick = NightlyTimetable(schedule, self.deployment.timezone).next_dagrun_info_v2(
+            last_dagrun_info=None, restriction=TimeRestriction(None, None, catchup=False)
+        )
+        return (tick and tick.partition_key) or ""
+
+    @property
+    def last(self) -> Run | None:
+        """On a schedule it is the newest day's, for a backfill that succeeds doesn't mend last night."""
+        return max(self.by_day.values(), key=lambda run: (min(run.day, self.due_day), run.asked), default=None)
+
+
+def _by_day(deployment: Deployment, experiment: str, listed: list[_DagRun]) -> dict[str, Run]:
+    runs = []
+    for run in listed:
+        try:
+            day, writes_to = _purpose(deployment, run)
+        except InputError:
+            # A mistyped request is its sender's concern, and says nothing of the pipeline.
+            continue
+        if writes_to == experiment:
+            url = airflow_url(f"dags/{deployment.name}/runs/{run.dag_run_id}")
+            runs.append(Run(run.dag_run_id, url, day, run.state, run.queued_at or run.run_after, run.end_date))
+    return {run.day: run for run in sorted(runs, key=lambda run: run.asked)}
+
+
+def _purpose(deployment: Deployment, run: _DagRun) -> tuple[str, str]:
+    """A run's day and its experiment. Either may be empty."""
+    if not run.conf:
+        return str(day_of(run, None, deployment.timezone, scheduled=bool(deployment.entry.schedule)) or ""), ""
+    request = read_request(deployment, deployment.config, run)
+    output = deployment.config.locate(request.settings.output)
+    return str(request.settings.day or ""), deployment.experiments.name_of(output) if request.is_experiment else ""
+
+
+async def _obstacle(api: httpx.AsyncClient, dag: str, run: Run) -> Obstacle | None:
+    path = f"{dag}/dagRuns/{quote(run.id, safe='')}/taskInstances"
+    answer = await api.get(path, params={"state": _HELD_UP})
+    if not answer.is_success or not (tasks := answer.json()["task_instances"]):
+        return None
+    task = min(tasks, key=lambda task: _HELD_UP.index(task["state"]))
+    left = await api.get(f"{path}/{task['task_id']}/xcomEntries/{TROUBLE_KEY}")
+    # An XCom backend of the user's leaves a reference there.
+    value = left.json()["value"] if left.is_success else None
+    trouble = Trouble(value["kind"], value["message"]) if isinstance(value, dict) else None
+    return Obstacle(task["task_id"], task["state"], f"{run.url}/tasks/{task['task_id']}", trouble)

@@ -191,13 +191,13 @@ def test_the_overview_shows_how_lists_did_and_what_a_run_chose(visitor, root):
 
     model = manifest_of(root / "experiments/books/auto").stages["tune"].reported["model"]
     settings = dict(visitor.open("books/run", experiment="auto").rows("settings"))
-    assert settings["similarity"] == f"{model['similarity']} chosen by the run"
+    assert settings["similarity"] == f"{model['similarity']} auto"
     assert settings["neighbours"].split()[0] == str(model["neighbours"]) and settings["input"] == "books/ratings"
 
 
 def test_an_experiment_is_compared_with_the_pipelines_result_of_its_day(visitor, root, titled):
     page = visitor.open("books/compare", experiment="popular", user=USER)
-    names = [f"popular, {DAYS[1]}", DAYS[1]]
+    names = ["Experiment", "Pipeline"]
     assert page.rows("settings") == [["setting", *names], ["popularity", "5", "0"]]
     outputs = root / "experiments/books/popular", root / "results/books"
     coverage = [f"{manifest_of(output).changes['coverage']['now']:.1%}" for output in outputs]

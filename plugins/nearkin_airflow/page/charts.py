@@ -19,8 +19,8 @@ class Bar(NamedTuple):
 @dataclass(frozen=True)
 class Chart:
     bars: list[Bar]
-    ticks: list[str]
-    """Evenly spaced along the bars."""
+    ticks: dict[int, str]
+    """By the number of bars before each."""
     write: Callable[[float], str] = number
 
     @property
@@ -42,7 +42,7 @@ def trends(results: Results, shown: Manifest, days: list[str]) -> Iterator[tuple
 def _trend(figure: Figure, values: Mapping[str, float | None], days: list[str]) -> Chart | None:
     if all(value is None for value in values.values()):
         return None
-    return Chart([Bar(day, values.get(day)) for day in days], [days[0], days[-1]], figure.write)
+    return Chart([Bar(day, values.get(day)) for day in days], {0: days[0], len(days): days[-1]}, figure.write)
 
 
 def histogram(manifest: Manifest) -> tuple[Chart, int] | None:
@@ -54,8 +54,7 @@ def histogram(manifest: Manifest) -> tuple[Chart, int] | None:
         return None
     edges, counts = found["edges"], found["counts"]
     bars = [Bar(f"{number(low)} to {number(high)}", n) for (low, high), n in zip(pairwise(edges), counts, strict=True)]
-    steps = min(4, len(counts))
-    ticks = [f"{edges[round(step * len(counts) / steps)]:g}" for step in range(steps + 1)]
+    ticks = {place: f"{edges[place]:g}" for step in range(5) for place in [round(step * len(counts) / 4)]}
     return Chart(bars, ticks), found["zeros"]
 
 
@@ -67,7 +66,7 @@ def stages(results: Results, shown: Manifest, days: list[str]) -> dict[str, dict
         by_day = {day: one.stages[name] for day, one in manifests.items() if name in one.stages}
         values = {day: {"": one.seconds, **one.counters} for day, one in by_day.items()}
         found[name] = {
-            counter: Chart([Bar(day, values.get(day, {}).get(counter)) for day in days], [])
+            counter: Chart([Bar(day, values.get(day, {}).get(counter)) for day in days], {})
             for counter in ("", *stage.counters)
         }
     return found

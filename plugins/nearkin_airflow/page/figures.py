@@ -38,13 +38,16 @@ def figures(results: Results, manifest: Manifest) -> dict[str, Figure]:
     assert contents
     counted, overlap = figures_of(contents, manifest), (manifest.changes or {}).get("overlap")
     gate = reported(manifest, "quality_gate").get("methods", {}).get("model", {})
+    ranker = reported(manifest, "learn_ranker")
     found = [
         *(
-            Figure("Input rows" if name == "input" else f"Rows of {name}", rows, "that the run used", trend=True)
+            Figure(
+                "Input rows" if name == "input" else f"Rows of {name}", rows, "the rows that the run used", trend=True
+            )
             for name, rows in counted.input_rows.items()
             if name == "input" or manifest.settings.get(name) or rows
         ),
-        Figure("Users served", counted.users, "who have a row in the result", trend=True),
+        Figure("Users served", counted.users, "the users who are in the result", trend=True),
         Figure(
             f"Change in {contents.shape}",
             None if overlap is None else 1 - overlap,
@@ -60,10 +63,10 @@ def figures(results: Results, manifest: Manifest) -> dict[str, Figure]:
             trend=True,
         ),
         Figure(f"Rows of {contents.main_table}", counted.rows),
-        Figure("Coverage", counted.coverage, "the share of all that could be listed that is on some list", percent),
-        Figure("Concentration", counted.concentration, "the share that goes to the most popular", percent),
+        Figure("Coverage", counted.coverage, "how much is on anybody's list", percent),
+        Figure("Concentration", counted.concentration, "how much goes to the most popular", percent),
         Figure("Tuned model", reported(manifest, "tune").get("ndcg"), "nDCG@10 on the tuner's sample", _score),
-        Figure("Ranker", reported(manifest, "learn_ranker").get("ndcg") or None, "nDCG@10 on held-out users", _score),
+        Figure("Ranker", (ranker.get("used") and ranker.get("ndcg")) or None, "nDCG@10 on held-out users", _score),
         Figure("Quality gate", gate.get("ndcg"), "nDCG on held-out rows", _score),
         Figure("Time in stages", sum(stage.seconds for stage in manifest.stages.values()), write=seconds),
     ]

@@ -79,13 +79,13 @@ def _no_result(results: Results, runs: Runs, address: Address) -> Notice:
 
 
 def _freshness(day: str | None, published: str, runs: Runs) -> Notice:
-    text = f"The newest result{f' is of {day}, and' if day else ''} was published {ago(published)}."
+    text = f"The newest result{f' is of {day},' if day else ' was'} published {ago(published)}."
     if not (day and runs.due_day):
         return Notice("good", "Published", text if runs.due_day else f"{text} The pipeline has no schedule.")
     if day >= runs.due_day:
         return Notice("good", "Fresh", text)
     behind = (date.fromisoformat(runs.due_day) - date.fromisoformat(day)).days
-    return Notice("warning", f"{counted(behind, 'day')} behind", f"{text} That of {runs.due_day} is due.")
+    return Notice("warning", f"{counted(behind, 'day')} behind", f"{text} It should be of {runs.due_day}.")
 
 
 def _of_run(run: Run) -> Notice:
@@ -100,11 +100,11 @@ def _of_run(run: Run) -> Notice:
     both, trouble = (*links, Link("Read the log", obstacle.url)), obstacle.trouble
     cause = trouble.message if trouble else ""
     if obstacle.state == "up_for_reschedule":
-        return Notice("warning", "Waiting", f"{subject}, asked for {when}, waits in {obstacle.task}.", both, cause)
+        return Notice("warning", "Waiting", f"{subject} is waiting in {obstacle.task}.", both, cause)
     if obstacle.state == "up_for_retry":
         return Notice("warning", "Retrying", f"{subject} failed in {obstacle.task}, and will try again.", both, cause)
     if trouble and trouble.kind == "refused":
-        return Notice("bad", "Refused", f"{subject} made a result {when} that wasn't fit to publish.", both, cause)
+        return Notice("bad", "Refused", f"{subject} was stopped from publishing {when}.", both, cause)
     return Notice("bad", "Failed", f"{subject} failed in {obstacle.task} {when}.", both, cause)
 
 

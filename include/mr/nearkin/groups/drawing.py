@@ -139,8 +139,8 @@ class Picture:
             "higher": [each for each in main if axis[each] > 0],
             "lower": [each for each in main if axis[each] < 0],
         }
-        words = (f"{way} {' and '.join(self.features[each] for each in some)}" for way, some in sides.items() if some)
-        return f"{', '.join(words)} →"
+        words = (f"{way} {', '.join(self.features[each] for each in some)}" for way, some in sides.items() if some)
+        return f"{'; '.join(words)} →"
 
     def _mark_centres(self, axes: Axes, x: Array, y: Array) -> None:
         count, numbered = self._count, self._count <= _MOST_NUMBERED

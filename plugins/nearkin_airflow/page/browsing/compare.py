@@ -34,10 +34,10 @@ def rivals(results: Results, result: Result, experiments: list[str]) -> dict[str
     days = [other for other in reversed(own.days) if other != day or results.experiment]
     # The same day, else the nearest before it.
     likeliest = [other for other in days if other <= day][:1]
-    found = {other: other for other in [*likeliest, *days]}
+    found = {other: f"The pipeline, {other}" for other in [*likeliest, *days]}
     if results.experiment and not own.days and own.newest.result:
-        found[_OWN] = "The pipeline's result"
-    return found | {_EXPERIMENT + name: name for name in experiments if name != results.experiment}
+        found[_OWN] = "The pipeline"
+    return found | {_EXPERIMENT + name: f"Experiment {name}" for name in experiments if name != results.experiment}
 
 
 def compare(results: Results, result: Result, against: str, address: Address) -> Comparison:
@@ -61,7 +61,7 @@ def compare(results: Results, result: Result, against: str, address: Address) ->
         titles |= titles_or_problem(deployment, one)[0].of(panel.items)
     assert deployment.pipeline.contents
     return Comparison(
-        names=(_name(results, result), _name(others, other)),
+        names=(_name(*sides), _name(*reversed(sides))),
         settings={name: (ours[name], theirs[name]) for name in differing},
         figures=[pair for pair in pairs if any(figure.value is not None for figure in pair)],
         overlap=changes(deployment.pipeline.contents, result, other)["overlap"],
@@ -83,8 +83,11 @@ def _opened(results: Results, against: str, day: str | None) -> tuple[Results, R
     return others, other
 
 
-def _name(results: Results, result: Result) -> str:
-    return ", ".join(filter(None, [results.experiment, result.manifest.day])) or "The pipeline's result"
+def _name(side: tuple[Results, Result], other: tuple[Results, Result]) -> str:
+    """No more than tells the two apart."""
+    (experiment, day), (their_experiment, their_day) = ((one.experiment, it.manifest.day) for one, it in (side, other))
+    source = experiment if experiment and their_experiment else "Experiment" if experiment else "Pipeline"
+    return ", ".join([source] * (experiment != their_experiment) + ([day] if day and day != their_day else []))
 
 
 def _marked(panel: Panel, other: Panel) -> Panel:

@@ -142,7 +142,14 @@ def test_a_stranger_is_not_taken_for_a_user(visitor):
     page = visitor.open("grocer/look-up", user="hillside brie")
     assert list(page.lists()) == ["1 item with those words in the title", "Popular items"]
     assert "doesn't know that user" in page.text("found")
-    assert "no list for that user" in visitor.open("books/look-up", user="007").text("found")
+    for stranger in ("007", "99999"):
+        assert "no list for that user" in visitor.open("books/look-up", user=stranger).text("found")
+
+
+def test_a_user_who_has_no_list_still_has_a_history(visitor, root):
+    user = rows_of(root / f"experiments/books/average/unserved/dt={DAYS[1]}")[0]["user"]
+    page = visitor.open("books/look-up", experiment="average", user=user)
+    assert "This user has no list." in page.text("found") and page.lists()["Recent history"]
 
 
 def test_one_can_start_without_an_id(visitor, root, titled):

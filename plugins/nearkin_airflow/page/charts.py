@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from nearkin.results.manifest import Manifest
-from nearkin_airflow.page.figures import Figure, figures
+from nearkin_airflow.page.figures import Figure, figures, reported
 from nearkin_airflow.page.results import Results
 from nearkin_airflow.page.wording import number
 
@@ -47,9 +47,7 @@ def _trend(figure: Figure, values: Mapping[str, float | None], days: list[str]) 
 
 def histogram(manifest: Manifest) -> tuple[Chart, int] | None:
     """Of the distances above 0, and how many are exactly 0."""
-    found = next(
-        (stage.reported["histogram"] for stage in manifest.stages.values() if "histogram" in stage.reported), {}
-    )
+    found = reported(manifest, "pairwise_distance").get("histogram", {})
     if not found.get("counts"):
         return None
     edges, counts = found["edges"], found["counts"]

@@ -73,9 +73,10 @@ class Runs:
 
     @classmethod
     async def read(cls, api: httpx.AsyncClient, deployment: Deployment, experiment: str = "", day: str = "") -> Self:
-        dag, asked = f"dags/{deployment.name}", {"limit": _RECENT, "order_by": "-run_after"}
+        dag = f"dags/{deployment.name}"
+        recent = httpx.QueryParams(limit=_RECENT, order_by="-run_after")
         about, *answers = await gather(
-            api.get(dag), *(api.get(f"{dag}/dagRuns", params={**asked, "run_type": kinds}) for kinds in _RUN_TYPES)
+            api.get(dag), *(api.get(f"{dag}/dagRuns", params=recent.merge({"run_type": of})) for of in _RUN_TYPES)
         )
         listed = [_DagRun(**run) for answer in answers for run in answer.raise_for_status().json()["dag_runs"]]
         state = about.raise_for_status().json()

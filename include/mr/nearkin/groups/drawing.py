@@ -20,7 +20,7 @@ _INK, _FAINT, _GREY, _GRID = "#1f2937", "#586b75", "#9aa5b4", "#e8ebf0"
 _MOST_NUMBERED = 40
 _MOST_IN_LEGEND, _MOST_SUMMARISED = 12, 6
 # Narrow, so that 11 points are still 11 pixels on a phone.
-_INCHES, _POINTS, _LETTERS = (4.6, 6.2), 11, 46
+_INCHES, _POINTS, _LETTERS = (4.6, 6.2), 11, 42
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The page in this process, beside a stand-in for Airflow's REST API. ``test_page_live`` has the real one."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from html.parser import HTMLParser
 from xml.etree.ElementTree import TreeBuilder
 
@@ -9,8 +9,6 @@ from fastapi.testclient import TestClient
 
 from nearkin_airflow.links import PAGE_PREFIX
 from nearkin_airflow.plugin import LazyPage
-
-YESTERDAY = datetime.now(UTC).date() - timedelta(1)
 
 
 class Page(HTMLParser):

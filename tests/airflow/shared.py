@@ -53,6 +53,17 @@ settings = { connection = "shop", table = "users" }
 export = { connection = "shop", into = "pairs" }
 airflow.retries = 0
 
+[pipelines.browsed]
+kind = "item_recommendations"
+catalogue = "catalogue.csv"
+settings = { input = "ratings", window_days = 5, threads = 1 }
+
+[pipelines.watched]
+kind = "user_distances"
+schedule = "0 0 * * *"
+settings = { input = "members", nearest = 1, timezone = "NOON" }
+airflow.poke_seconds = 10
+
 [[notify]]
 notifier = "airflow.providers.smtp.notifications.smtp.SmtpNotifier"
 arguments.to = "team@example.com"

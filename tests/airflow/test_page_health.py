@@ -7,24 +7,25 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.airflow.harness import write_profiles
-from tests.airflow.page_visits import YESTERDAY, Visitor, words
+from tests.airflow.page_visits import Visitor, words
+from tests.airflow.shared import NOON, TODAY
 
 CONFIG = """
 root = "data"
 [pipelines.near]
 kind = "user_distances"
 schedule = "0 0 * * *"
-settings.input = "people"
+settings = { input = "people", timezone = "NOON" }
 [pipelines.new]
 kind = "user_distances"
 settings.input = "people"
-"""
+""".replace("NOON", NOON.key)
 USERS = {3: 4, 1: 6, 0: 5}
 """By the days before yesterday."""
 
 
 def ago(days):
-    return str(YESTERDAY - timedelta(days))
+    return str(TODAY - timedelta(days + 1))
 
 
 @pytest.fixture(scope="module")

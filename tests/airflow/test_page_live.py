@@ -7,10 +7,10 @@ import httpx
 import jwt
 import pytest
 from playwright.sync_api import expect
-from tests.airflow.shared import MARKUP, TODAY
 
 from tests.airflow.harness import wait_for, write_profiles
 from tests.airflow.page_visits import Page
+from tests.airflow.shared import MARKUP, TODAY
 
 DAYS = "2026-03-30", "2026-03-31"
 LOOK_UP = "/nearkin/browsed/look-up"

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, MaxNLocator
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator
 
 from nearkin.arrays import Array
 from nearkin.contract.block import Block
@@ -49,7 +49,6 @@ class Picture:
             lower.set_yscale("log")
             few_decades = products.max() < 1000 * products.min()
             lower.yaxis.set_major_locator(LogLocator(subs=(1, 3) if few_decades else (1,)))
-            lower.yaxis.set_major_formatter("{x:,g}")
             lower.minorticks_off()
         lower.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
         _style(lower, "candidate centres, in order", "density × distance")
@@ -143,20 +142,13 @@ class Picture:
         return f"{'; '.join(words)} →"
 
     def _mark_centres(self, axes: Axes, x: Array, y: Array) -> None:
-        count, numbered = self._count, self._count <= _MOST_NUMBERED
-        colours, area = self._colours[:count], 270 if numbered else 40
-        axes.scatter(x[:count], y[:count], s=area, color=colours, edgecolors="white", linewidths=1.4, zorder=3)
-        for centre in range(count * numbered):
-            axes.text(
-                x[centre],
-                y[centre],
-                str(centre + 1),
-                color="white",
-                size=10,
-                weight="bold",
-                ha="center",
-                va="center_baseline",
-            )
+        count, colours = self._count, self._colours
+        axes.scatter(x[:count], y[:count], s=40, color=colours[:count], edgecolors="white", linewidths=1.4, zorder=3)
+        # Where they overlap, the first centres lie on top.
+        for centre in reversed(range(count if count <= _MOST_NUMBERED else 0)):
+            disc = {"boxstyle": "circle,pad=0.25", "facecolor": colours[centre], "edgecolor": "white"}
+            label = axes.text(x[centre], y[centre], str(centre + 1), ha="center", va="center", bbox=disc)
+            label.set(color="white", size=10, weight="bold", in_layout=False)
 
 
 def _figure(title: str) -> Figure:
@@ -176,6 +168,9 @@ def _wrapped(text: str, lines: int) -> str:
 def _style(axes: Axes, across: str, up: str) -> None:
     axes.set_xlabel(_wrapped(across, 2), size=_POINTS, color=_INK, parse_math=False)
     axes.set_ylabel(_wrapped(up, 2), size=_POINTS, color=_INK, parse_math=False)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(lambda value, _: f"{value:,g}" if abs(value) < 10_000 else EngFormatter(sep="")(value))
+    axes.locator_params(axis="x", nbins=6)
     axes.spines[:].set_visible(False)
     axes.tick_params(which="both", length=0, labelsize=_POINTS - 0.5, colors=_FAINT)
     axes.grid(color=_GRID)

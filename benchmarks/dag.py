@@ -4,11 +4,14 @@ import json
 import re
 import shutil
 import time
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import httpx
+import psutil
 
 from benchmarks.measure import NEARKIN, SCRATCH, Contender, race, require
 from nearkin.app.samples.readers import write_readers
@@ -32,6 +35,11 @@ with DAG("empty", is_paused_upon_creation=False):
 """
 
 
+class _Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+
+
 def main(repeats: int) -> None:
     folder = SCRATCH / "dag"
     shutil.rmtree(folder, ignore_errors=True)
@@ -42,12 +50,14 @@ def main(repeats: int) -> None:
     write_readers(folder / "var/data", date.fromisoformat(_DAY))
     chosen = ["--config", config, "--pipeline", _PIPELINE, "--day", _DAY]
     command = Contender("the command", [NEARKIN, "recommend", *chosen], output)
-    by_command = race([command], repeats)[command.name].seconds
+    measured = race([command], repeats)[command.name]
+    by_command = _Cost(measured.seconds, measured.cpu_seconds)
 
     home = AirflowHome(folder / "airflow", config, free_port(), _with_bundle(folder / "empty"))
     print("\n### The sample as a DAG\n")
-    print("| seconds | the DAG | empty tasks | the command | DAG ÷ (empty + command) |\n|---|--:|--:|--:|--:|")
-    for title, preload in (("with `NEARKIN_PRELOAD`", True), ("without", False)):
+    print("| preload | seconds | the DAG | empty tasks | the command | DAG ÷ (empty + command) |")
+    print("|---|---|--:|--:|--:|--:|")
+    for title, preload in (("on", True), ("off", False)):
         server = AirflowServer(home, preload)
         server.start()
         try:
@@ -55,12 +65,14 @@ def main(repeats: int) -> None:
             rounds = []
             for _ in range(repeats):
                 shutil.rmtree(output)
-                rounds.append((_run(client, _PIPELINE), _run(client, "empty")))
+                rounds.append((_run(server, client, _PIPELINE), _run(server, client, "empty")))
         finally:
             server.stop()
-        ours, empty = map(median, zip(*rounds, strict=True))
-        ratio = ours / (empty + by_command)
-        print(f"| {title} | {ours:.1f} | {empty:.1f} | {by_command:.1f} | {ratio:.2f}× |", flush=True)
+        for place, clock in enumerate(("wall", "CPU")):
+            ours, empty = (median(cost[place] for cost in costs) for costs in zip(*rounds, strict=True))
+            alone = by_command[place]
+            ratio = ours / (empty + alone)
+            print(f"| {title} | {clock} | {ours:.1f} | {empty:.1f} | {alone:.1f} | {ratio:.2f}× |", flush=True)
 
 
 def _ready(server: AirflowServer, empty_dag: Path) -> httpx.Client:
@@ -82,11 +94,22 @@ def _with_bundle(folder: Path) -> dict[str, str]:
     return {"AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST": json.dumps(bundles)}
 
 
-def _run(client: httpx.Client, dag_id: str) -> float:
-    runs = f"/api/v2/dags/{dag_id}/dagRuns"
+def _run(server: AirflowServer, client: httpx.Client, dag_id: str) -> _Cost:
+    runs, before = f"/api/v2/dags/{dag_id}/dagRuns", _cpu_seconds(server)
     run = client.post(runs, json={"logical_date": None, "conf": {"day": _DAY}}).raise_for_status().json()
     while not run["end_date"]:
         time.sleep(2)
         run = client.get(f"{runs}/{run['dag_run_id']}").raise_for_status().json()
     require(run["state"] == "success", f"a run of {dag_id} failed")
-    return float(run["duration"])
+    return _Cost(run["duration"], _cpu_seconds(server) - before)
+
+
+def _cpu_seconds(server: AirflowServer) -> float:
+    """Of all of Airflow's processes, with the tasks that have ended."""
+    total = 0.0
+    for leader in server.processes():
+        for process in (leader, *leader.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                times = process.cpu_times()
+                total += times.user + times.system + times.children_user + times.children_system
+    return total

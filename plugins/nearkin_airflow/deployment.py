@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
-from airflow.sdk import DAG, Asset, ParamsDict, get_parsing_context
+# Airflow exports ParamsDict, but its stubs leave it out.
+from airflow.sdk import DAG, Asset, ParamsDict, get_parsing_context  # type: ignore[attr-defined]
 
 from nearkin.app.config import Config, NotifyConfig, PipelineConfig
 from nearkin.app.experiments import Experiments

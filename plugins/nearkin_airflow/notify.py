@@ -5,6 +5,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
+from typing import Any
 from urllib.parse import urljoin
 
 from airflow.sdk import BaseNotifier, Context
@@ -41,8 +42,9 @@ def make_notifier(wanted: NotifyConfig) -> BaseNotifier:
         raise InputError(f"{wanted.notifier} is not one of Airflow's notifiers.")
     taken = inspect.signature(kind).parameters.keys() & kind.template_fields
     wording = {} if "template" in wanted.arguments else {name: _WORDING[name] for name in taken & _WORDING.keys()}
+    arguments: dict[str, Any] = wording | wanted.arguments
     try:
-        return kind(**wording | wanted.arguments)
+        return kind(**arguments)
     except (TypeError, ValueError) as error:
         raise InputError(f"The notifier {wanted.notifier} doesn't take these arguments: {error}") from None
 

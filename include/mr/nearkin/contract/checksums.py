@@ -8,7 +8,7 @@ from xxhash import xxh3_64
 from nearkin.storage import Location
 
 
-def checksum(data: bytes) -> str:
+def checksum(data: bytes | memoryview) -> str:
     return xxh3_64(data).hexdigest()
 
 

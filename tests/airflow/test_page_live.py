@@ -87,9 +87,9 @@ def test_an_expired_login_leads_to_signing_in_and_back_on_the_same_host(live, pa
 
 def test_airflows_menu_and_a_tasks_link_lead_to_the_page_where_markup_stays_text(live, page, films_run):
     page.goto(f"/dags/films/runs/{films_run}/tasks/publish/details")
-    with page.expect_popup() as opened:
-        page.get_by_role("button", name="Nearkin", exact=True).click()
-    expect(opened.value.get_by_role("heading", name="Pipelines")).to_be_visible()
+    page.get_by_role("link", name="Nearkin", exact=True).click()
+    expect(page.get_by_role("heading", name="Pipelines")).to_be_visible()
+    page.go_back()
     page.get_by_role("link", name="Nearkin results").click()
     expect(page).to_have_url("/nearkin/films?day=2026-03-01")
     requested = []

@@ -1,11 +1,14 @@
 """What Nearkin needs of a file system."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import BinaryIO, Self
+from typing import BinaryIO, Self, TypeVar
 from uuid import uuid4
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,10 @@ class Location(ABC):
 
     @abstractmethod
     def rename(self, target: Self) -> None:
-        """Atomically move this folder to ``target``, making its parents. ``FileExistsError`` if that holds anything."""
+        """Atomically move this folder to ``target``, making its parents. ``FileExistsError`` if that holds anything.
+
+        Nothing can be moved in a bucket.
+        """
 
     @abstractmethod
     def remove(self) -> None:
@@ -121,6 +127,9 @@ class Location(ABC):
     def exists(self) -> bool:
         return self.stat() is not None
 
+    def is_folder(self) -> bool:
+        return bool((entry := self.stat()) and entry.is_folder)
+
     def holds(self, other: "Location") -> bool:
         """Whether ``other`` is this place or lies below it."""
         return f"{other.resolved()}/".startswith(f"{str(self.resolved()).rstrip('/')}/")
@@ -146,6 +155,29 @@ class Location(ABC):
             temporary.remove()
             raise
 
+    @contextmanager
+    def writing_checked(self, check: Callable[[], None]) -> Iterator[BinaryIO]:
+        """A writer that stores nothing unless ``check`` passes. Deleting the folder after that deletes this file too.
+
+        The file may be empty until the end.
+        """
+        with self.writing() as file:
+            check()
+            yield file
+
     def write_bytes(self, data: bytes, *, durable: bool = False) -> None:
         with self.writing(durable=durable) as file:
             file.write(data)
+
+    def remove_files(self, paths: Iterable[str]) -> None:
+        """Of this folder, by their paths from it."""
+        for path in paths:
+            (self / path).remove()
+
+    def update(self, change: Callable[[], bytes]) -> None:
+        """Replace this file, durably, by what ``change`` makes of it. The caller holds a lease that covers it."""
+        self.write_bytes(change(), durable=True)
+
+    def each(self, ask: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
+        """Many small looks at this file system: side by side where each mostly waits."""
+        return [ask(item) for item in items]

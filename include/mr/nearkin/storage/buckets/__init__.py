@@ -1,0 +1,1 @@
+"""Object stores: ``s3://`` and ``gs://``. Only ``client`` and ``clouds`` need the extra ``cloud``."""

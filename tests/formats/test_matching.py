@@ -50,8 +50,9 @@ def test_every_way_of_asking_finds_the_second_id_alone(tmp_path, listed, column)
 
 def test_digests_hold_no_id_and_can_be_extended(tmp_path):
     file = locate(str(tmp_path / "erased"))
-    assert add_digests(file, pa.array(["forget-me", "7.0"])) == 2
-    assert add_digests(file, pa.array([7, 8])) == 1
+    add_digests(file, pa.array(["forget-me", "7.0"]))
+    add_digests(file, pa.array([7, 8]))
+    assert len(Digests.read(file).lines) == 3
     assert b"forget-me" not in file.read_bytes()
     assert listed_in(file).holds(pa.array(["8", "9", "forget-me", "7"])[1:]).tolist() == [False, True, True]
     file.write_bytes(file.read_bytes()[:-5])

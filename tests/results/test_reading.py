@@ -14,10 +14,12 @@ from nearkin.storage import locate
 from tests.items.reference import write_rows
 from tests.runs.outputs import DAYS, at_step, chain
 
+pytest_plugins = ["tests.buckets"]
 
-@pytest.fixture
-def folder(tmp_path):
-    return locate(str(tmp_path / "out"))
+
+@pytest.fixture(params=["folder", "bucket"])
+def folder(request, tmp_path):
+    return locate(str(tmp_path / "out")) if request.param == "folder" else request.getfixturevalue("bucket")
 
 
 @pytest.fixture

@@ -1,4 +1,3 @@
-import shutil
 from functools import partial
 from itertools import groupby
 
@@ -6,26 +5,43 @@ import numpy as np
 import pytest
 
 from nearkin.app.running import run_pipeline
-from nearkin.contract.progress import Watcher
+from nearkin.contract.block import Block
+from nearkin.contract.progress import Progress, Watcher
+from nearkin.engines.local.budget import make_budget
+from nearkin.engines.local.engine import LocalEngine
 from nearkin.errors import InputError
 from nearkin.formats.matching import text_array
 from nearkin.items.contents import CONTENTS
 from nearkin.items.pipeline import ITEM_RECOMMENDATIONS
 from nearkin.items.settings import RecommendSettings
 from nearkin.results.output import Output
+from nearkin.runs import stage as stage_module
 from nearkin.runs.erasure import erase
+from nearkin.runs.plan import Plan
 from nearkin.runs.rollback import roll_back, undo_rollback
 from nearkin.runs.scrubbing import _Ranks
+from nearkin.runs.stage import run_stage
+from nearkin.runs.work.in_folder import FolderCommits
 from nearkin.storage import locate
+from nearkin.storage.buckets.client import Bucket
+from nearkin.storage.local import LocalLocation
 from tests.items.reference import table_rows, write_rows
-from tests.runs.outputs import DAYS, chain, disasters, each_disaster, files_naming, manifest_of, printed
+from tests.runs.outputs import (
+    DAYS,
+    anywhere,
+    at,
+    chain,
+    disasters,
+    each_disaster,
+    files_naming,
+    manifest_of,
+    printed,
+    snapshot,
+)
+
+pytest_plugins = ["tests.buckets"]
 
 USER = "user-003"
-
-
-@pytest.fixture
-def output(tmp_path):
-    return tmp_path / "out"
 
 
 @pytest.fixture
@@ -42,6 +58,7 @@ def without(shown, user=USER):
     return "".join(line for line in shown.splitlines(keepends=True) if user not in line)
 
 
+@anywhere
 def test_they_go_from_every_day_from_what_is_kept_and_from_later_runs(nearkin, run, output, listed, tmp_path):
     history = []
     for day, top in [(DAYS[0], 2), (DAYS[1], 1), (DAYS[1], 2), (DAYS[2], 1)]:
@@ -117,6 +134,7 @@ def test_they_go_from_set_aside_rows_for_good(nearkin, output, listed, tmp_path)
 
 
 @pytest.mark.parametrize("stage", ["read_ratings", "user_vectors", "partial_multiply"])
+@anywhere
 def test_a_run_that_is_under_way_neither_publishes_nor_keeps_them(nearkin, run, output, tmp_path, stage):
     class Erasing(Watcher):
         def finished(self, work):
@@ -128,6 +146,32 @@ def test_a_run_that_is_under_way_neither_publishes_nor_keeps_them(nearkin, run, 
         run_pipeline(ITEM_RECOMMENDATIONS, settings, watcher=Erasing())
     assert not files_naming(output, USER)
     assert "no result yet" in nearkin.refuses("show", output)
+
+
+@anywhere
+@pytest.mark.parametrize("when", ["before it reads", "while it writes", "as it stores", "before it commits"])
+def test_a_run_that_is_overtaken_and_then_killed_leaves_nothing_of_them(run, output, tmp_path, monkeypatch, when):
+    """``run_stage`` alone stands for it, since that clears up after no erasure."""
+    settings = RecommendSettings(input=str(tmp_path / "in.csv"), output=str(output), threads=1)
+    plan = Plan.make(ITEM_RECOMMENDATIONS, settings, make_budget(settings), locate)
+    owner, name = {
+        "before it reads": (LocalEngine, "run"),
+        "while it writes": (Block, "write"),
+        "as it stores": (Bucket, "put_if") if plan.output.index() else (LocalLocation, "replace"),
+        "before it commits": (stage_module, "commit_work"),
+    }[when]
+    real = getattr(owner, name)
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(owner, name, real)
+        erase(plan.output, CONTENTS, text_array([USER]))
+        return real(*arguments)
+
+    monkeypatch.setattr(owner, name, overtaken)
+    monkeypatch.setattr(FolderCommits, "abandon", lambda *_: None)
+    with pytest.raises((InputError, FileNotFoundError)):
+        run_stage(plan, ITEM_RECOMMENDATIONS.stage("read_ratings"), LocalEngine(plan.budget), Progress())
+    assert not any(data for path, data in snapshot(output).items() if path.startswith("_work"))
 
 
 def test_a_pipelines_experiments_and_exports(nearkin, run, listed, tmp_path):
@@ -184,13 +228,13 @@ def test_a_disaster_at_any_step(nearkin, run, output, tmp_path, interrupted):
     for day, top in [(DAYS[0], 2), (DAYS[1], 1), (DAYS[1], 2)]:
         nearkin(*run, "--day", day, "--top", top)
         history.append(nearkin("show", output).out)
-    for work in list((output / "_work").iterdir()):
+    for work in at(output / "_work").entries():
         if work.name != "user_vectors":
-            shutil.rmtree(work)
+            at(output / "_work" / work.name).remove()
     place = Output(locate(str(output)))
     command = partial(erase, place, CONTENTS, text_array([USER]))
     outcomes = []
-    for _ in each_disaster(interrupted, output.rename(tmp_path / "start"), output, command):
+    for _ in each_disaster(interrupted, output, command):
         for day, shown in ((DAYS[0], history[0]), (DAYS[1], history[2])):
             assert printed(output, day) in (shown, without(shown))
         outcomes.append(is_begun := (output / "_erased").exists())

@@ -13,12 +13,14 @@ from nearkin.runs import plan as planning
 from nearkin.runs.plan import Plan
 from nearkin.storage import locate
 from tests.items.reference import write_rows
-from tests.runs.outputs import DAYS, chain, manifest_of, write_day
+from tests.runs.outputs import DAYS, anywhere, at, chain, manifest_of, snapshot, stored_tables, write_day
+
+pytest_plugins = ["tests.buckets"]
 
 
 @pytest.fixture
-def run(tmp_path):
-    return ["recommend", write_rows(tmp_path / "in.csv", chain(10), ("user", "item")), "--output", tmp_path / "out"]
+def run(tmp_path, output):
+    return ["recommend", write_rows(tmp_path / "in.csv", chain(10), ("user", "item")), "--output", output]
 
 
 def age(folder, hours):
@@ -52,6 +54,17 @@ def test_an_expired_day_leaves_only_the_users_own_file(nearkin, run, tmp_path):
     assert days_in(tmp_path / "out/similar_items") == [DAYS[1]]
     assert not list((tmp_path / "out/_kept").rglob("*.parquet"))
     assert "no result before" in nearkin.refuses("rollback", tmp_path / "out")
+
+
+@anywhere
+def test_days_expire_with_their_kept_results_and_work_with_its_drafts(nearkin, run, output):
+    for day, top in [(DAYS[0], 1), (DAYS[0], 2), (DAYS[1], 1)]:
+        nearkin(*run, "--day", day, "--top", top)
+    at(output / "_work/join/.killed.draft/rows").write_bytes(b"left")
+    nearkin(*run, "--day", DAYS[2], "--keep-results-days", 2, "--keep-work-hours", 0)
+    assert f"Its days run from {DAYS[1]} to {DAYS[2]}" in nearkin.refuses("show", output, "--day", DAYS[0])
+    assert stored_tables(output, "recommendations") == 2
+    assert not [path for path, data in snapshot(output).items() if data is not False and path.startswith("_work")]
 
 
 def test_old_work_is_cleared_although_every_night_is_refused(nearkin, run, tmp_path):

@@ -1,5 +1,5 @@
-import shutil
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -7,13 +7,21 @@ from nearkin.items.contents import CONTENTS
 from nearkin.results.output import Output
 from nearkin.runs.rollback import roll_back, undo_rollback
 from nearkin.storage import locate
-from tests.items.reference import both_tables, write_rows
-from tests.runs.outputs import DAYS, chain, disasters, each_disaster, printed, snapshot
+from tests.items.reference import write_rows
+from tests.runs.outputs import (
+    DAYS,
+    anywhere,
+    at,
+    chain,
+    disasters,
+    each_disaster,
+    printed,
+    snapshot,
+    stored_tables,
+    tables_of,
+)
 
-
-@pytest.fixture
-def output(tmp_path):
-    return tmp_path / "out"
+pytest_plugins = ["tests.buckets"]
 
 
 @pytest.fixture
@@ -28,45 +36,50 @@ def publish(nearkin, tmp_path, output):
     return run
 
 
+@anywhere
 def test_it_walks_back_through_reruns_and_days_and_forth_again(nearkin, publish, output, tmp_path):
     history = [(publish(number, day), day) for number, day in enumerate([DAYS[0], DAYS[1], DAYS[1], DAYS[2]])]
-    tables = both_tables(output, DAYS[2])
-    shutil.rmtree(output / "_work")
+    tables = tables_of(output, DAYS[2])
+    at(output / "_work").remove()
     for options, results in (([], history[-2::-1]), (["--undo"], history[1:])):
         for shown, day in results:
             nearkin("rollback", output, *options)
             nearkin("export", output, "--to", tmp_path / "lists.txt")
             assert nearkin("show", output).out == (tmp_path / "lists.txt").read_text() == shown
-            assert (output / "_LATEST").read_text() == f"{day}\n"
-            assert max(path.name for path in (output / "recommendations").iterdir()) == f"dt={day}"
+            assert tables_of(output, day)
+            if isinstance(output, Path):
+                assert (output / "_LATEST").read_text() == f"{day}\n"
+                assert max(path.name for path in (output / "recommendations").iterdir()) == f"dt={day}"
         assert ("no rollback to undo" if options else "no result before") in nearkin.refuses(
             "rollback", output, *options
         )
-    assert both_tables(output, DAYS[2]) == tables
+    assert tables_of(output, DAYS[2]) == tables
 
 
+@anywhere
 def test_two_replaced_results_are_kept_and_a_repeated_run_pushes_none_out(nearkin, publish, output, tmp_path):
     history = [publish(number) for number in range(4)]
     nearkin("recommend", tmp_path / "in.csv", "--output", output)
-    assert len(list(output.glob("_kept/tables/*.recommendations"))) == 2
+    assert stored_tables(output, "recommendations") == 1 + 2
     for shown in history[2:0:-1]:
         nearkin("rollback", output)
         assert nearkin("show", output).out == shown
     assert "no result before" in nearkin.refuses("rollback", output)
     publish(5, None, "--keep-replaced", 0)
     assert "no rollback to undo" in nearkin.refuses("rollback", output, "--undo")
-    assert not list(output.glob("_kept/tables/*"))
+    assert stored_tables(output, "recommendations") == stored_tables(output, "similar_items") == 1
 
 
+@anywhere
 def test_results_that_share_a_table_both_have_it(nearkin, publish, output, tmp_path):
     publish(0)
-    tables = both_tables(output)
+    tables = tables_of(output)
     nearkin("recommend", tmp_path / "in.csv", "--output", output, "--top", 1)
     publish(1, None, "--keep-work-hours", 0)
     nearkin("rollback", output)
-    assert both_tables(output) == ([row for row in tables[0] if row[1] == 1], tables[1])
+    assert tables_of(output) == ([row for row in tables[0] if row[1] == 1], tables[1])
     nearkin("rollback", output)
-    assert both_tables(output) == tables
+    assert tables_of(output) == tables
 
 
 def test_a_backfill_leaves_the_undo_and_a_withdrawn_result_is_no_measure(nearkin, publish, output, tmp_path):
@@ -95,13 +108,13 @@ def test_it_does_not_go_back_to_a_damaged_result(nearkin, publish, output):
 @pytest.mark.parametrize("undoing", [False, True], ids=["rollback", "undo"])
 def test_a_disaster_at_any_step(nearkin, publish, output, tmp_path, interrupted, days, undoing):
     first, second = publish(0, days[0]), publish(1, days[1])
-    shutil.rmtree(output / "_work")
+    at(output / "_work").remove()
     if undoing:
         nearkin("rollback", output)
     forth, back = (undo_rollback, roll_back) if undoing else (roll_back, undo_rollback)
     states = [first, second] if undoing else [second, first]
     place, outcomes = Output(locate(str(output))), []
-    for _ in each_disaster(interrupted, output.rename(tmp_path / "start"), output, partial(forth, place, CONTENTS)):
+    for _ in each_disaster(interrupted, output, partial(forth, place, CONTENTS)):
         left = snapshot(output)
         outcomes.append(states.index(printed(output)))
         assert snapshot(output) == left
@@ -110,5 +123,6 @@ def test_a_disaster_at_any_step(nearkin, publish, output, tmp_path, interrupted,
             command(place, CONTENTS)
             assert printed(output) == states[state]
         assert not (output / "_publishing").exists()
+        assert stored_tables(output, "recommendations") == 2
     assert outcomes == sorted(outcomes)
     assert {*outcomes} == {0, 1}

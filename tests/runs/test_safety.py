@@ -2,12 +2,12 @@
 
 import json
 import os
-import shutil
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -26,8 +26,10 @@ from nearkin.runs.rollback import roll_back
 from nearkin.runs.runner import run_stages
 from nearkin.storage import locate
 from nearkin.storage.local import LocalLocation
-from tests.items.reference import both_tables, brute_force, table_rows, write_rows
-from tests.runs.outputs import disasters, each_disaster
+from tests.items.reference import brute_force, table_rows, write_rows
+from tests.runs.outputs import anywhere, at, disasters, each_disaster, manifest_of, tables_of
+
+pytest_plugins = ["tests.buckets"]
 
 OLD = [(1, 1, 1), (1, 2, 1), (2, 1, 3)]
 NEW = [(1, 1, 1), (1, 3, 1), (2, 1, 5), (3, 3, 2)]
@@ -36,13 +38,13 @@ TABLES = ("recommendations", "similar_items")
 
 
 @pytest.fixture
-def published(nearkin, tmp_path):
-    nearkin("recommend", write_rows(tmp_path / "old.csv", OLD), "--output", tmp_path / "out")
-    return tmp_path / "out"
+def published(nearkin, tmp_path, output):
+    nearkin("recommend", write_rows(tmp_path / "old.csv", OLD), "--output", output)
+    return output
 
 
 def stages(output):
-    return json.loads((output / "_manifest.json").read_text())["stages"]
+    return manifest_of(output)["stages"]
 
 
 @pytest.mark.parametrize(
@@ -57,7 +59,7 @@ def stages(output):
 def test_bad_input_leaves_the_result_whole(nearkin, published, tmp_path, text, cause):
     (tmp_path / "bad.csv").write_text(text)
     assert cause in nearkin.refuses("recommend", tmp_path / "bad.csv", "--output", published)
-    assert both_tables(published) == brute_force(OLD)
+    assert tables_of(published) == brute_force(OLD)
 
 
 def test_a_folder_of_the_users_is_left_alone(nearkin, tmp_path):
@@ -80,10 +82,11 @@ def test_input_and_output_must_lie_apart(nearkin, published, tmp_path):
     assert "is a file" in nearkin.refuses("recommend", published, "--output", tmp_path / "old.csv")
 
 
+@anywhere
 def test_an_unchanged_rerun_reuses_everything(nearkin, published, tmp_path):
     nearkin("recommend", tmp_path / "old.csv", "--output", published)
     assert all(stage["reused"] for stage in stages(published).values())
-    assert both_tables(published) == brute_force(OLD)
+    assert tables_of(published) == brute_force(OLD)
 
 
 def test_a_changed_setting_reruns_only_what_reads_it(nearkin, published, tmp_path):
@@ -97,7 +100,7 @@ def test_new_input_is_noticed_even_with_the_same_size_and_time(nearkin, publishe
     before = file.stat()
     os.utime(write_rows(file, changed), ns=(before.st_atime_ns, before.st_mtime_ns))
     nearkin("recommend", file, "--output", published)
-    assert both_tables(published) == brute_force(changed)
+    assert tables_of(published) == brute_force(changed)
 
 
 @pytest.mark.parametrize("damage", [os.remove, lambda file: os.truncate(file, 40)], ids=["missing", "truncated"])
@@ -108,14 +111,15 @@ def test_damaged_parts_are_noticed_and_rebuilt(nearkin, published, tmp_path, dam
     assert part.name in nearkin.refuses("show", published)
     assert "has been cleared" in nearkin.refuses("show", published, "--stage", "user_vectors")
     nearkin("recommend", tmp_path / "old.csv", "--output", published)
-    assert both_tables(published) == brute_force(OLD)
+    assert tables_of(published) == brute_force(OLD)
 
 
+@anywhere
 def test_work_is_only_a_cache(nearkin, published, tmp_path):
-    shutil.rmtree(published / "_work")
+    at(published / "_work").remove()
     assert nearkin("show", published).out == "2\t[2:3.0]\n"
     nearkin("recommend", tmp_path / "old.csv", "--output", published)
-    assert both_tables(published) == brute_force(OLD)
+    assert tables_of(published) == brute_force(OLD)
 
 
 def test_old_work_is_cleared(nearkin, published, tmp_path):
@@ -126,7 +130,7 @@ def test_old_work_is_cleared(nearkin, published, tmp_path):
     assert [path.name for path in (published / "_work/join").iterdir()] == [stages(published)["join"]["fingerprint"]]
     nearkin("recommend", tmp_path / "new.csv", "--output", published, "--keep-work-hours", 0)
     assert not [path for path in (published / "_work").rglob("*") if path.is_file()]
-    assert both_tables(published) == brute_force(NEW)
+    assert tables_of(published) == brute_force(NEW)
 
 
 def test_a_newer_format_is_refused(nearkin, published):
@@ -139,12 +143,13 @@ def recommend(file, output, **settings):
     return run_pipeline(ITEM_RECOMMENDATIONS, RecommendSettings(input=str(file), output=str(output), **settings))
 
 
-def test_runs_at_once_leave_one_result(tmp_path):
+@anywhere
+def test_runs_at_once_leave_one_result(tmp_path, output):
     files = [write_rows(tmp_path / "old.csv", OLD), write_rows(tmp_path / "new.csv", NEW)]
     with ThreadPoolExecutor(6) as pool:
-        for _ in range(3):
-            list(pool.map(lambda file: recommend(file, tmp_path / "out", day=DAY, keep_work_hours=0), files * 3))
-            assert both_tables(tmp_path / "out", DAY) in (brute_force(OLD), brute_force(NEW))
+        for _ in range(3 if isinstance(output, Path) else 1):
+            list(pool.map(lambda file: recommend(file, output, day=DAY, keep_work_hours=0), files * 3))
+            assert tables_of(output, DAY) in (brute_force(OLD), brute_force(NEW))
 
 
 def test_a_publish_keeps_the_modes_of_tables_and_their_files(nearkin, published, tmp_path):
@@ -181,13 +186,14 @@ def test_a_signal_waits_for_the_swap(published, tmp_path, monkeypatch, number):
             recommend(write_rows(tmp_path / "new.csv", NEW), published)
     finally:
         signal.signal(number, before)
-    assert both_tables(published) == brute_force(NEW)
+    assert tables_of(published) == brute_force(NEW)
     assert not (published / "_publishing").exists()
 
 
-def test_the_later_request_wins(tmp_path):
+@anywhere
+def test_the_later_request_wins(tmp_path, output):
     def publish_as_of(minute, rows):
-        settings = RecommendSettings(input=str(write_rows(tmp_path / "in.csv", rows)), output=str(tmp_path / "out"))
+        settings = RecommendSettings(input=str(write_rows(tmp_path / "in.csv", rows)), output=str(output))
         hadoop = Config(root="/").hadoop
         plan = Plan.make(ITEM_RECOMMENDATIONS, settings, budget_for(settings, hadoop), locate)
         run_stages(plan, open_engine(settings, plan.budget, hadoop, "test"), Watcher())
@@ -196,27 +202,35 @@ def test_the_later_request_wins(tmp_path):
     publish_as_of(5, NEW)
     with pytest.raises(SupersededError, match=r"00:04:00.*00:05:00"):
         publish_as_of(4, OLD)
-    assert both_tables(tmp_path / "out") == brute_force(NEW)
+    assert tables_of(output) == brute_force(NEW)
     publish_as_of(5, OLD)
-    assert both_tables(tmp_path / "out") == brute_force(OLD)
+    assert tables_of(output) == brute_force(OLD)
 
 
 @disasters
-def test_a_disaster_at_any_step(tmp_path, interrupted):
-    old, new, output = brute_force(OLD), brute_force(NEW), tmp_path / "out"
-    run = partial(recommend, write_rows(tmp_path / "new.csv", NEW), output, day=DAY)
-    recommend(write_rows(tmp_path / "old.csv", OLD), tmp_path / "start", day=DAY)
-    outcomes = []
-    for _ in each_disaster(interrupted, tmp_path / "start", output, run):
-        # Even before anything recovers, the tables that are there belong to one result.
-        folders = [output / table / f"dt={DAY}" for table in TABLES]
-        there = {number: table_rows(folder) for number, folder in enumerate(folders) if folder.exists()}
-        assert any(all(result[number] == rows for number, rows in there.items()) for result in (old, new))
-        outcomes.append([old, new].index(read_without_work(output, tmp_path / "aside")))
+def test_a_disaster_at_any_step(tmp_path, interrupted, output):
+    old, new, place = brute_force(OLD), brute_force(NEW), Output(at(output))
+    file = write_rows(tmp_path / "new.csv", NEW)
+    run = partial(recommend, file, output, day=DAY)
+    if not isinstance(output, Path):
+        # Every stage commits in the same way, so one with pieces and one with a table stand for all.
         run()
-        assert both_tables(output, DAY) == new
-        roll_back(Output(locate(str(output))), CONTENTS)
-        assert both_tables(output, DAY) == old
+        for name in ("_results.json", "_work/read_ratings", "_work/partial_multiply"):
+            (output / name).remove()
+    recommend(write_rows(tmp_path / "old.csv", OLD), output, day=DAY)
+    outcomes = []
+    for _ in each_disaster(interrupted, output, run):
+        if isinstance(output, Path):
+            # Even before anything recovers, the tables that are there belong to one result.
+            folders = [output / table / f"dt={DAY}" for table in TABLES]
+            there = {number: table_rows(folder) for number, folder in enumerate(folders) if folder.exists()}
+            assert any(all(result[number] == rows for number, rows in there.items()) for result in (old, new))
+        seen = read_without_work(output, tmp_path / "aside") if isinstance(output, Path) else tables_of(output, DAY)
+        outcomes.append([old, new].index(seen))
+        run()
+        assert tables_of(output, DAY) == new
+        roll_back(place, CONTENTS)
+        assert tables_of(output, DAY) == old
     assert outcomes == sorted(outcomes)
     assert {*outcomes} == {0, 1}
 

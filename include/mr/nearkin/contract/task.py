@@ -10,6 +10,7 @@ from typing import Any, BinaryIO, cast
 
 from nearkin.contract.block import Block
 from nearkin.contract.checksums import ChecksumWriter
+from nearkin.errors import InputError
 from nearkin.storage import Location
 
 
@@ -20,6 +21,15 @@ class Destination:
     folder: Location
     """Private to this try of the stage. It becomes the stage's work when the stage commits."""
     fingerprint: str
+    plan: Location | None = None
+    """The run's. An erasure deletes it and then all work, so nothing that is written while it exists outlasts one."""
+
+    def writing(self, name: str) -> AbstractContextManager[BinaryIO]:
+        return (self.folder / name).writing_checked(self._require_plan)
+
+    def _require_plan(self) -> None:
+        if self.plan and not self.plan.exists():
+            raise InputError("This run's work has been cleared, by hand or by an erasure. Run it again from its start.")
 
 
 @dataclass(frozen=True)
@@ -69,15 +79,14 @@ class Task(ABC):
     @contextmanager
     def create(self, name: str) -> Iterator[BinaryIO]:
         """Write a file of the stage's work, from start to end. No other task may use the name."""
-        place = self._destination.folder / name
-        with place.writing() as file:
+        with self._destination.writing(name) as file:
             writer = ChecksumWriter(file)
             yield cast(BinaryIO, writer)
             size = file.tell()
         self._parts[name], self._checksums[name] = size, writer.checksum
         # Publishing syncs the tables, and no task runs beside it.
         if name.endswith(".parquet"):
-            place.start_sync()
+            (self._destination.folder / name).start_sync()
 
     def create_part(self, table: str, number: int = 0) -> AbstractContextManager[BinaryIO]:
         """Write this task's part of a result table. Parts sort by task, then by ``number``."""

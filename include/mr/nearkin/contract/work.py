@@ -25,6 +25,8 @@ class WorkManifest:
     is_piece: bool = False
     seconds: float = 0.0
     checksums: dict[str, str] = field(default_factory=dict)
+    stamps: dict[str, float] = field(default_factory=dict)
+    """Those of its files as they were written, which spare the first readers a check of the checksums."""
 
     @property
     def checksum(self) -> str:
@@ -40,6 +42,7 @@ class Work:
     folder: Location
     manifest: WorkManifest
     reused: bool = False
+    piece_folders: dict[str, Location] = field(default_factory=dict)
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -57,4 +60,4 @@ class Work:
         return [self.file(name) for name in sorted(self.manifest.parts) if name.startswith(prefix)]
 
     def piece(self, fingerprint: str) -> Location:
-        return self.folder.parent / fingerprint
+        return self.piece_folders[fingerprint]

@@ -89,11 +89,13 @@ class Digests:
         return hashes
 
 
-def add_digests(file: Location, ids: pa.Array) -> int:
-    """Write the file, or extend it, whole or not at all. Returns how many of the ids are new to it."""
+def add_digests(file: Location, ids: pa.Array) -> None:
+    """Write the file, or extend it, whole or not at all."""
+    file.update(lambda: _with_ids(file, ids).to_bytes())
+
+
+def _with_ids(file: Location, ids: pa.Array) -> Digests:
     before = Digests.read(file) if file.exists() else Digests()
     if before is None:
         raise InputError(f"{file} is not a list of erased users. Restore it, or remove it and erase again.")
-    after = before.with_ids(ids)
-    file.write_bytes(after.to_bytes(), durable=True)
-    return len(after.lines) - len(before.lines)
+    return before.with_ids(ids)

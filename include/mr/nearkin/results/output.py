@@ -1,4 +1,4 @@
-"""The layout of an output folder, and the right to write there."""
+"""The layout of an output folder, and the right to write there. In a bucket, its index names the results."""
 
 import json
 import re
@@ -7,7 +7,9 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 
 from nearkin.errors import InputError
+from nearkin.results.index import INDEX, Index
 from nearkin.storage import Location
+from nearkin.storage.buckets.location import BucketLocation
 
 FORMAT_VERSION = 2
 SUCCESS = "_SUCCESS"
@@ -51,7 +53,7 @@ class Output:
 
     @property
     def kept_manifests(self) -> Location:
-        return self.folder / "_kept/manifests.json"
+        return self.folder / (index.kept.manifest if (index := self.index()) else "_kept/manifests.json")
 
     @property
     def erased(self) -> Location:
@@ -68,8 +70,16 @@ class Output:
         return self.folder / "_NEARKIN"
 
     @property
+    def _in_bucket(self) -> bool:
+        return isinstance(self.folder, BucketLocation)
+
+    @property
     def latest(self) -> Location:
         return self.folder / "_LATEST"
+
+    def index(self) -> Index | None:
+        """As it is now. Only an output in a bucket has one."""
+        return Index.read(self.folder) if isinstance(self.folder, BucketLocation) else None
 
     def work(self, task: str, fingerprint: str) -> Location:
         return self.work_root / task / fingerprint
@@ -78,18 +88,24 @@ class Output:
         return self.folder / (f"{name}/dt={day}" if day else name)
 
     def manifest(self, day: str | None) -> Location:
+        if index := self.index():
+            return self.folder / index.manifest(day)
         return self.folder / (f"_manifests/dt={day}.json" if day else "_manifest.json")
 
     def days(self) -> list[str]:
         """The published days, oldest first."""
+        if index := self.index():
+            return index.days
         names = (entry.name for entry in (self.folder / "_manifests").entries())
         return [match[1] for name in names if (match := _DAYS_MANIFEST.fullmatch(name))]
 
     def has_result(self) -> bool:
+        if index := self.index():
+            return bool(index.published)
         return bool(self.days()) or self.manifest(None).exists() or self.journal.exists()
 
     def lease(self) -> AbstractContextManager[None]:
-        return (self.folder / "_lease").lease()
+        return (self.folder / (INDEX if self._in_bucket else "_lease")).lease()
 
     def kind(self) -> str | None:
         """The kind of pipeline that writes here: None if the folder isn't Nearkin's, and empty if nothing says."""
@@ -105,7 +121,15 @@ class Output:
         if (kind := self.kind()) is None:
             state = "isn't a folder that Nearkin wrote" if self.folder.exists() else "doesn't exist"
             raise InputError(f"{self} {state}. Name the --output of a run.")
+        self._refuse_other_layout()
         return kind
+
+    def _refuse_other_layout(self) -> None:
+        """Or its results would be overlooked, by an erasure too."""
+        with suppress(FileNotFoundError, ValueError, AttributeError):
+            if json.loads(self._marker.read_bytes()).get("in_bucket", False) != self._in_bucket:
+                made, now = ("a folder", "a bucket") if self._in_bucket else ("a bucket", "a folder")
+                raise InputError(f"{self} is a copy of an output in {made}, and can't be used in {now}. Run anew.")
 
     def claim(self, kind: str, day: str | None, inputs: Iterable[Location]) -> None:
         """Make the folder Nearkin's, unless that could cost the user any data."""
@@ -131,7 +155,10 @@ class Output:
         if owner and owner != kind:
             raise InputError(f"{self} holds the results of {owner}. Give {kind} its own --output.")
         if _kind_in(self._marker) is None:
-            self._marker.write_bytes(json.dumps({"kind": kind}).encode(), durable=True)
+            marked = {"kind": kind} | ({"in_bucket": True} if self._in_bucket else {})
+            self._marker.write_bytes(json.dumps(marked).encode(), durable=True)
+        else:
+            self._refuse_other_layout()
         self.check_dating(day)
 
     def check_dating(self, day: str | None) -> None:

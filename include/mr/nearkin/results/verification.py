@@ -7,6 +7,7 @@ isn't synced, so a power cut may leave a file of the right size and time without
 import json
 import time
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from uuid import uuid4
@@ -29,20 +30,21 @@ def is_whole(work: Work, table: str | None = None, folder: Location | None = Non
     stamp = _stamp(work, files)
     if stamp is None:
         return False
-    if stamp in _stamps(work):
+    if stamp in _recent(work, work.manifest.stamps) or stamp in _stamps(work):
         return True
     try:
         whole = all(file_checksum(file) == work.manifest.checksums.get(name) for name, file in files.items())
     except FileNotFoundError:
         return False
     if whole and remember:
-        _remember(work, [stamp])
+        _remember(work, stamp)
     return whole
 
 
-def mark_whole(work: Work) -> None:
-    """For work that was just written."""
-    _remember(work, [stamp for table in (None, *work.manifest.tables) if (stamp := _stamp(work, _files(work, table)))])
+def mark_whole(work: Work) -> Work:
+    """For a draft that was just written."""
+    stamps = (_stamp(work, _files(work, table)) for table in (None, *work.manifest.tables))
+    return replace(work, manifest=replace(work.manifest, stamps=dict.fromkeys(filter(None, stamps), time.time())))
 
 
 def _files(work: Work, table: str | None, folder: Location | None = None) -> dict[str, Location]:
@@ -67,7 +69,7 @@ def _stamp(work: Work, files: dict[str, Location]) -> str | None:
 
 
 def _is_local(work: Work) -> bool:
-    """HDFS checks every block that it serves, so there only a write can change what a file reads as."""
+    """HDFS and object stores check the bytes that they serve, so there only a write can change what a file reads as."""
     return isinstance(work.folder, LocalLocation)
 
 
@@ -79,15 +81,19 @@ def _boot() -> str:
 
 
 def _stamps(work: Work) -> dict[str, float]:
-    """When each check that still counts was made."""
-    oldest = time.time() - _TRUSTED_SECONDS if _is_local(work) else 0
     try:
-        return {stamp: made for stamp, made in json.loads(work.file(_VERIFIED).read_bytes()).items() if made > oldest}
+        return _recent(work, json.loads(work.file(_VERIFIED).read_bytes()))
     except (FileNotFoundError, ValueError, TypeError, AttributeError):
         return {}
 
 
-def _remember(work: Work, stamps: list[str]) -> None:
+def _recent(work: Work, stamps: dict[str, float]) -> dict[str, float]:
+    """When each check that still counts was made."""
+    oldest = time.time() - _TRUSTED_SECONDS if _is_local(work) else 0
+    return {stamp: made for stamp, made in stamps.items() if made > oldest}
+
+
+def _remember(work: Work, stamp: str) -> None:
     # A check that isn't remembered is only made again.
     with suppress(OSError):
-        work.file(_VERIFIED).write_bytes(json.dumps(_stamps(work) | dict.fromkeys(stamps, time.time())).encode())
+        work.file(_VERIFIED).write_bytes(json.dumps(_stamps(work) | {stamp: time.time()}).encode())

@@ -18,7 +18,7 @@ from nearkin.results.manifest import Manifest, TableManifest, table_key
 from nearkin.results.output import FORMAT_VERSION, Output
 from nearkin.results.result import DamagedResultError, Result
 from nearkin.runs.scrubbing import Scrubber, Traces
-from nearkin.runs.swap import recover_swap, swap_in, throw_away
+from nearkin.runs.swap import swaps_of
 
 
 @dataclass
@@ -35,27 +35,29 @@ class Erased:
 
 def erase(output: Output, contents: Contents, users: pa.Array) -> Erased:
     with output.lease():
-        recover_swap(output)
+        swaps_of(output).recover()
         # A manifest that can't be read must stop this command, not every later run.
         for day in [None, *output.days()]:
             Manifest.read(output.manifest(day))
         output.erasing.write_bytes(b"", durable=True)
         add_digests(output.erased, users)
         output.folder.sync()
-        return complete_erasure(output, contents)
+        return _erase_listed(output, contents)
 
 
-def complete_erasure(output: Output, contents: Contents) -> Erased:
-    """Does nothing unless one was begun. It needs the lease."""
+def complete_erasure(output: Output, contents: Contents) -> None:
+    """Does nothing unless one was begun. It needs the lease, and any swap that was cut off recovered."""
+    if output.erasing.exists():
+        _erase_listed(output, contents)
+
+
+def _erase_listed(output: Output, contents: Contents) -> Erased:
     erased = Erased()
-    if not output.erasing.exists():
-        return erased
-    recover_swap(output)
     if digests := output.erased.exists() and Digests.read(output.erased):
         try:
             _Erasure(output, contents, digests, erased).run()
         finally:
-            recover_swap(output)
+            swaps_of(output).recover()
     output.erasing.remove()
     return erased
 
@@ -63,6 +65,7 @@ def complete_erasure(output: Output, contents: Contents) -> Erased:
 class _Erasure:
     def __init__(self, output: Output, contents: Contents, digests: Digests, erased: Erased) -> None:
         self._output = output
+        self._swaps = swaps_of(output)
         self._contents = contents
         self._scrubber = Scrubber(contents, digests)
         self._version = digests.to_bytes()
@@ -71,25 +74,22 @@ class _Erasure:
 
     def run(self) -> None:
         output = self._output
+        # With its plan gone a run writes nothing more, so the work goes after that.
+        if output.plans.exists():
+            self._swaps.throw_away(output.plans)
         for entry in output.work_root.entries():
-            throw_away(output, output.work_root / entry.name)
+            self._swaps.throw_away(output.work_root / entry.name)
         # The newest first, since that is what is served.
         for day in [None, *reversed(output.days())]:
             if (manifest := Manifest.read(output.manifest(day))) and (clean := self._cleaned(manifest)) != manifest:
-                swap_in(output, clean, Kept.read(output))
+                self._swaps.swap_in(clean, Kept.read(output))
                 self._erased.published_results += 1
         kept = Kept.read(output)
         cleaned = kept.changed(self._cleaned)
         self._erased.kept_results = sum(manifest not in cleaned.manifests for manifest in kept.manifests)
-        # With something in transit, recovery deletes every kept table that the list no longer needs.
-        (output.in_transit / "erasure").write_bytes(b"")
-        whole = cleaned.changed(lambda manifest: manifest if self._contents.main_table in manifest.tables else None)
-        output.kept_manifests.write_bytes(whole.to_bytes(), durable=True)
-        output.kept_manifests.parent.sync()
-        self._remove_unfinished_manifests()
+        self._swaps.keep(cleaned.changed(lambda one: one if self._contents.main_table in one.tables else None))
 
     def _cleaned(self, manifest: Manifest) -> Manifest:
-        """Its rewritten tables wait among the kept ones."""
         result, tables = Result(self._output, manifest), {}
         users, rows = set[str](), Counter[str]()
         for name in [name for name in manifest.tables if name not in self._contents.drawings]:
@@ -124,21 +124,9 @@ class _Erasure:
         traces = self._scrubber.traces(result, name)
         if traces.rows:
             fingerprint = sha256(key.encode() + self._version).hexdigest()[:24]
-            new_key = table_key(table.task, fingerprint, name)
-            draft = output.in_transit / "erased" / new_key
-            parts = self._scrubber.rewrite(result, name, traces, draft)
-            # An erasure that was cut off may have published it already, for another result that shares it.
-            if table_folder(output, new_key, result.manifest.day) is None:
-                draft.rename(output.kept_tables / new_key)
+            with self._swaps.new_table(table_key(table.task, fingerprint, name), result.manifest.day) as draft:
+                parts = self._scrubber.rewrite(result, name, traces, draft)
             table = replace(table, fingerprint=fingerprint, parts=parts)
             self._erased.rows[name] += traces.rows
         self._rewritten[key] = table, traces
         return table, traces
-
-    def _remove_unfinished_manifests(self) -> None:
-        """A writer that was killed leaves its temporary file."""
-        output = self._output
-        for folder in (output.folder, output.manifest("any").parent, output.kept_manifests.parent):
-            for entry in folder.entries():
-                if entry.name.startswith((".dt=", "._manifest.", ".manifests.")) and entry.name.endswith(".tmp"):
-                    (folder / entry.name).remove()

@@ -17,7 +17,7 @@ from nearkin.results.output import Output
 from nearkin.runs.days import fill_day, list_source
 from nearkin.runs.fingerprint import code_version, fingerprint
 from nearkin.runs.retention import RELEASED, clear_old_work, future_days, today
-from nearkin.runs.swap import recover_swap
+from nearkin.runs.swap import swaps_of
 from nearkin.storage import Locate, Location
 
 _OVERTAKEN = "Users were erased while this run was under way, so nothing was published. Run it again from its start."
@@ -86,11 +86,13 @@ class Plan:
             plan.warnings.append(f"{output} has a result for {future[-1]}, a future day. Publishing withdraws it.")
         # Under the lease, clearing sees either this hold or none of the run's drafts.
         with output.lease():
-            recover_swap(output)
+            swaps_of(output).recover()
             if pipeline.contents and output.erasing.exists():
                 from nearkin.runs.erasure import complete_erasure
 
                 complete_erasure(output, pipeline.contents)
+            # An erasure since the first look found no plan to delete.
+            plan.refuse_if_erased()
             plan._save()
             # Now as well as after the publish, which a run that fails every night never reaches.
             clear_old_work(output, settings.keep_work_hours)
@@ -143,7 +145,7 @@ class Plan:
 
     def hold(self) -> None:
         """Show that the run is alive, which it also is when one of its tasks is run again later."""
-        self._file.touch()
+        self.file.touch()
         self._release_mark.remove()
 
     def release(self) -> None:
@@ -173,7 +175,7 @@ class Plan:
         return self.erasures != {path: entry.version if entry else None for path, entry in entries.items()}
 
     @property
-    def _file(self) -> Location:
+    def file(self) -> Location:
         return self.output.plans / f"{self.id}.json"
 
     @property
@@ -188,7 +190,7 @@ class Plan:
             "files": {name: [_describe(file) for file in files] for name, files in self.files.items()},
             **{name: getattr(self, name) for name in _SAVED_AS_THEY_ARE},
         }
-        self._file.write_bytes(json.dumps(saved).encode())
+        self.file.write_bytes(json.dumps(saved).encode())
 
 
 def _describe(file: InputFile) -> tuple[str, int, str, str | None]:

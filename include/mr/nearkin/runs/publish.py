@@ -20,7 +20,7 @@ from nearkin.results.result import Result
 from nearkin.runs.guards import check_guards, earlier_results
 from nearkin.runs.plan import Plan
 from nearkin.runs.retention import clear_old_results, clear_old_work, future_days, withdraw_future_days
-from nearkin.runs.swap import refuse_foreign_files, swap_in
+from nearkin.runs.swap import swaps_of
 from nearkin.runs.work import find_table, whole_work
 from nearkin.storage import Location
 
@@ -36,23 +36,26 @@ def publish(
 
     Given the time at which the run was ``requested``, it gives way to the result of a later request.
     """
-    output, settings = plan.output, plan.settings
+    output, settings, swaps = plan.output, plan.settings, swaps_of(plan.output)
     with plan.unless_erased(), output.lease():
         plan.refuse_if_erased()
-        works = [_finished_work(plan, stage.name) for stage in plan.pipeline.stages]
+        swaps.recover()
+        works = output.folder.each(lambda stage: _finished_work(plan, stage.name), plan.pipeline.stages)
         folders = {name: _table_folder(plan, work, name) for work in works for name in work.manifest.tables}
         manifest = _manifest(plan, works, folders, reused, requested)
         old = Manifest.read(output.manifest(plan.day))
         if old and requested:
             _give_way_to_later_request(plan, old, requested)
         output.check_dating(plan.day)
-        refuse_foreign_files(output, manifest)
+        swaps.refuse_foreign_files(manifest)
         if contents := plan.pipeline.contents:
             check_guards(plan, contents, manifest, scheduled=scheduled)
         _check_days_agree(output, manifest)
         if contents:
             manifest = replace(manifest, changes=_changes(contents, Result(output, manifest, folders)))
-        swap_in(output, manifest, _kept_after(plan, manifest, old))
+        for name, key in manifest.keys.items():
+            swaps.offer(key, folders[name])
+        swaps.swap_in(manifest, _kept_after(plan, manifest, old))
         plan.release()
         withdraw_future_days(output)
         clear_old_results(output, settings.keep_results_days, plan.day, settings.timezone)

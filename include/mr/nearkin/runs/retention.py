@@ -1,18 +1,21 @@
 """Clears old work, and old results where the user asks. All of it needs the output's lease."""
 
 import json
+import math
 import time
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 from zoneinfo import ZoneInfo
 
 from nearkin.errors import InputError
 from nearkin.results.kept import Kept
 from nearkin.results.manifest import DAMAGE, Manifest
-from nearkin.results.output import SUCCESS, Output
-from nearkin.results.work import read_work_manifest
-from nearkin.runs.swap import swap_out
+from nearkin.results.output import Output
+from nearkin.results.work import read_unchecked_work
+from nearkin.runs.swap import swaps_of
+from nearkin.runs.work import commits_of
 from nearkin.storage import Location
 
 RELEASED = ".released"
@@ -23,26 +26,14 @@ _ABANDONED_SECONDS = 7 * 24 * 3600
 
 
 def clear_old_work(output: Output, keep_hours: float) -> None:
-    oldest = time.time() - keep_hours * 3600
-    held = _held_work(output, oldest)
-    for task in output.work_root.entries():
-        if task.is_hidden or not task.is_folder:
-            continue
-        in_use = held.get(task.name, set())
-        for entry in (output.work_root / task.name).entries():
-            folder = output.work(task.name, entry.name)
-            # A draft is named .FINGERPRINT.RANDOM.
-            if entry.name.lstrip(".").partition(".")[0] in in_use:
-                continue
-            last_used = (folder / SUCCESS).stat() or entry
-            if entry.is_hidden or last_used.modified < oldest:
-                (folder / SUCCESS).remove()
-                folder.remove()
+    # A store's clock may be ahead of this one.
+    oldest = time.time() - keep_hours * 3600 if keep_hours else math.inf
+    commits_of(output).clear(_held_work(output, oldest), oldest)
 
 
 def _held_work(output: Output, oldest: float) -> dict[str, set[str]]:
     """The fingerprints that unfinished runs need, by task. The plans of old runs go on the way."""
-    held: dict[str, set[str]] = {}
+    planned: list[tuple[str, str]] = []
     entries = {entry.name: entry for entry in output.plans.entries() if not entry.is_hidden}
     for name, entry in entries.items():
         if not name.endswith(".json"):
@@ -55,15 +46,21 @@ def _held_work(output: Output, oldest: float) -> dict[str, set[str]]:
                 (output.plans / name).remove()
                 (output.plans / mark).remove()
             continue
-        for task, fingerprint in _fingerprints_in(output.plans / name).items():
-            held.setdefault(task, set()).add(fingerprint)
-            if work := read_work_manifest(output.work(task, fingerprint)):
-                held[task].update(work.pieces)
-            else:
-                # The stage hasn't committed, so any piece may turn out to be its own.
-                names = (entry.name for entry in (output.work_root / task).entries())
-                held[task].update(name for name in names if _is_piece(output, task, name))
+        planned += _fingerprints_in(output.plans / name).items()
+    held: dict[str, set[str]] = {}
+    for (task, fingerprint), pieces in zip(planned, output.folder.each(partial(_pieces, output), planned), strict=True):
+        held.setdefault(task, set()).update([fingerprint, *pieces])
     return held
+
+
+def _pieces(output: Output, stage: tuple[str, str]) -> list[str]:
+    task, fingerprint = stage
+    names = [entry.name for entry in (output.work_root / task).entries() if not entry.is_hidden]
+    if fingerprint in names and (work := read_unchecked_work(output, task, fingerprint)):
+        return list(work.manifest.pieces)
+    # The stage hasn't committed, so any piece may turn out to be its own.
+    works = output.folder.each(partial(read_unchecked_work, output, task), names)
+    return [work.manifest.fingerprint for work in works if work and work.manifest.is_piece]
 
 
 def _fingerprints_in(plan: Location) -> dict[str, str]:
@@ -72,11 +69,6 @@ def _fingerprints_in(plan: Location) -> dict[str, str]:
         return dict(json.loads(plan.read_bytes())["fingerprints"])
     except DAMAGE:
         return {}
-
-
-def _is_piece(output: Output, task: str, name: str) -> bool:
-    work = read_work_manifest(output.work(task, name))
-    return work is not None and work.is_piece
 
 
 def today(timezone: str) -> date:
@@ -95,7 +87,7 @@ def withdraw_future_days(output: Output) -> None:
         if manifest := _readable_manifest(output, day):
             kept = Kept.read(output)
             others = tuple(other for other in kept.replaced if other.day != day)
-            swap_out(output, manifest, replace(kept, replaced=others, withdrawn=(*kept.withdrawn, manifest)))
+            swaps_of(output).swap_out(manifest, replace(kept, replaced=others, withdrawn=(*kept.withdrawn, manifest)))
 
 
 def clear_old_results(output: Output, keep_days: int | None, just_published: str | None, timezone: str) -> None:
@@ -106,7 +98,8 @@ def clear_old_results(output: Output, keep_days: int | None, just_published: str
     oldest = date.fromordinal(max(1, newest.toordinal() - keep_days + 1)).isoformat()
     for day in days:
         if day < oldest and day != just_published and (manifest := _readable_manifest(output, day)):
-            swap_out(output, manifest, Kept.read(output).changed(lambda one: one if str(one.day) >= oldest else None))
+            kept = Kept.read(output).changed(lambda one: one if str(one.day) >= oldest else None)
+            swaps_of(output).swap_out(manifest, kept)
 
 
 def _readable_manifest(output: Output, day: str) -> Manifest | None:

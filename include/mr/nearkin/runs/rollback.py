@@ -10,7 +10,7 @@ from nearkin.results.manifest import Manifest
 from nearkin.results.output import Output
 from nearkin.results.result import Result
 from nearkin.runs.erasure import complete_erasure
-from nearkin.runs.swap import recover_swap, refuse_foreign_files, swap_in, swap_out
+from nearkin.runs.swap import swaps_of
 
 
 def roll_back(output: Output, contents: Contents) -> tuple[Manifest, Manifest]:
@@ -30,7 +30,7 @@ def roll_back(output: Output, contents: Contents) -> tuple[Manifest, Manifest]:
             )
         before = current_manifest(output, days[-1])
         _check_whole(output, before)
-        swap_out(output, newest, kept)
+        swaps_of(output).swap_out(newest, kept)
         return newest, before
 
 
@@ -49,7 +49,7 @@ def undo_rollback(output: Output, contents: Contents) -> Manifest:
 
 
 def _kept_once_recovered(output: Output, contents: Contents) -> Kept:
-    recover_swap(output)
+    swaps_of(output).recover()
     # Or a result with erased users in it could come back.
     complete_erasure(output, contents)
     return Kept.read(output)
@@ -57,8 +57,9 @@ def _kept_once_recovered(output: Output, contents: Contents) -> Kept:
 
 def _restore(output: Output, manifest: Manifest, kept: Kept) -> None:
     _check_whole(output, manifest)
-    refuse_foreign_files(output, manifest)
-    swap_in(output, manifest, kept)
+    swaps = swaps_of(output)
+    swaps.refuse_foreign_files(manifest)
+    swaps.swap_in(manifest, kept)
 
 
 def _check_whole(output: Output, manifest: Manifest) -> None:

@@ -25,9 +25,11 @@ from nearkin.errors import InputError
 from nearkin.results.work import read_work
 from nearkin.runs.fingerprint import fingerprint
 from nearkin.runs.plan import Plan
-from nearkin.runs.work import commit_work, reuse_work
+from nearkin.runs.work import commit_work, commits_of, reuse_work
 from nearkin.storage import Location
 from nearkin.units import format_bytes
+
+_WORTH_ASKING_BYTES = 128 << 20
 
 IMPORTING = Lock()
 """Threads that import libraries with circular imports at the same time can see half a module."""
@@ -72,7 +74,7 @@ class _StageRun(Context[JobSettings]):
         self._counters: Counter[str] = Counter()
         self._engine_counters: Counter[str] = Counter()
         self._messages: list[str] = []
-        self._pieces: dict[str, str] = {}
+        self._pieces: dict[str, Work] = {}
         # Reading a setting that isn't in the fingerprint would make reuse wrong, so it fails instead.
         self._settings = plan.settings.model_copy()
         for name in type(plan.settings).model_fields.keys() - stage.settings:
@@ -97,13 +99,14 @@ class _StageRun(Context[JobSettings]):
                 engine_counters=dict(self._engine_counters),
                 messages=self._messages,
                 tables=[table for table in self._stage.tables if self._parts.get(table)],
-                pieces=self._pieces,
+                pieces={key: piece.manifest.checksum for key, piece in self._pieces.items()},
                 seconds=round(time.perf_counter() - started, 3),
             )
-            return commit_work(self._plan.output, self._draft, manifest, self._plan.day)
+            draft = Work(self._draft, manifest, piece_folders={key: one.folder for key, one in self._pieces.items()})
+            return commit_work(self._plan.output, draft, self._plan.file, self._plan.day)
         except BaseException:
             with suppress(OSError):
-                self._draft.remove()
+                commits_of(self._plan.output).abandon(self._draft)
             raise
 
     @property
@@ -141,7 +144,7 @@ class _StageRun(Context[JobSettings]):
         if not job.splits():
             return JobResult([], {})
         engine = LocalEngine(self.budget) if on_driver and not self._plan.settings.in_process else self._engine
-        result = engine.run(job, Destination(self._draft, self._fingerprint), self._progress)
+        result = engine.run(job, Destination(self._draft, self._fingerprint, self._plan.file), self._progress)
         self._input_checked = False
         for report in result.reports:
             for name, size in report.parts.items():
@@ -155,10 +158,10 @@ class _StageRun(Context[JobSettings]):
         return self._draft / name
 
     def discard(self, prefix: str) -> None:
-        for sizes in self._parts.values():
-            for name in [name for name in sizes if name.startswith(prefix)]:
-                del sizes[name]
-                self.file(name).remove()
+        names = [name for sizes in self._parts.values() for name in sizes if name.startswith(prefix)]
+        for name in names:
+            del self._parts[name.partition("/")[0]][name]
+        self._draft.remove_files(names)
 
     def count(self, counter: str, amount: int) -> None:
         self._counters[counter] += int(amount)
@@ -171,6 +174,9 @@ class _StageRun(Context[JobSettings]):
         self._progress.tell(message)
 
     def require_disk(self, needed_bytes: float, what: str, remedy: str) -> None:
+        # HDFS tells its free space only to a JVM of its own, which takes longer than writing this much.
+        if needed_bytes < _WORTH_ASKING_BYTES and not self._plan.settings.in_process:
+            return
         free = self._plan.output.folder.free_bytes()
         if needed_bytes > free:
             raise InputError(
@@ -184,7 +190,7 @@ class _StageRun(Context[JobSettings]):
     def find_piece(self, key: str) -> Work | None:
         piece = reuse_work(self._plan.output, self._stage.name, key, None)
         if piece:
-            self._pieces[key] = piece.manifest.checksum
+            self._pieces[key] = piece
             self._engine_counters["PIECES_REUSED"] += 1
         return piece
 
@@ -204,9 +210,8 @@ class _StageRun(Context[JobSettings]):
         parts = {name.partition("/")[2]: size for name, size in self._parts.pop(key, {}).items()}
         checksums = {name: self._checksums[f"{key}/{name}"] for name in parts}
         manifest = WorkManifest(self._stage.name, key, parts, facts, is_piece=True, checksums=checksums)
-        piece = commit_work(self._plan.output, self.file(key), manifest, None)
-        self._pieces[key] = piece.manifest.checksum
-        return piece
+        self._pieces[key] = commit_work(self._plan.output, Work(self.file(key), manifest), self._plan.file, None)
+        return self._pieces[key]
 
     def _check_input_unchanged(self) -> None:
         """The fingerprint describes the files as they were when the run was planned. One check serves a whole job."""
@@ -214,7 +219,8 @@ class _StageRun(Context[JobSettings]):
             return
         self._input_checked = True
         for source in self._plan.files.keys() & self._stage.settings:
-            for file in self._plan.files[source]:
-                now = file.location.stat()
+            files = self._plan.files[source]
+            entries = files[0].location.each(lambda file: file.location.stat(), files) if files else []
+            for file, now in zip(files, entries, strict=True):
                 if now is None or (now.size, now.version) != (file.size, file.version):
                     raise InputError(f"{file.location} changed during the run. Run it again from its start.")

@@ -20,6 +20,7 @@ from nearkin.results.result import Result
 from nearkin.results.selection import Selection
 from nearkin.runs.days import fill_day
 from nearkin.storage import Location, is_url
+from nearkin.storage.buckets.location import BucketLocation
 from nearkin.storage.local import LocalLocation
 
 _TEXT_FORMS = {"csv": "csv", "jsonl": "json", "json": "json", "mahout": "text", "text": "text"}
@@ -84,11 +85,21 @@ def _check_nothing_is_lost(result: Result, target: Location) -> None:
     # A link counts both where it lies and where it leads.
     for place in {target.resolved(), target.parent.resolved() / target.name}:
         for folder in _ancestors(place):
-            if Output(folder).kind() is not None:
+            if _is_output(folder):
                 raise InputError(f"{target} is inside {folder}, which holds Nearkin's results. Export somewhere else.")
     for source in _inputs(result):
         if f"{target.resolved()}/".startswith(f"{source}/"):
             raise InputError(f"{target} is, or is inside, this result's input {source}. Export somewhere else.")
+
+
+def _is_output(folder: Location) -> bool:
+    try:
+        return Output(folder).kind() is not None
+    except PermissionError:
+        # Rights in a bucket often start below its top.
+        if isinstance(folder, BucketLocation):
+            return False
+        raise
 
 
 def _ancestors(place: Location) -> Iterator[Location]:

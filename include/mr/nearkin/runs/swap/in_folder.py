@@ -1,68 +1,93 @@
-"""Replaces a day's result so that a crash at any point leaves the old one or the new one.
+"""Swaps in a folder, on this machine or on HDFS.
 
-A publish, a rollback, an erasure and an expiry are all swaps. New tables first gather in ``_publishing``. Writing the
-journal there is the commit. ``recover_swap`` then does the rest, and may be cut off and repeated at will: with a
-journal it completes the swap, and without one it undoes the gathering. All of it needs the output's lease.
+New tables first gather in ``_publishing``. Writing the journal there is the commit. ``recover`` then does the rest:
+with a journal it completes the swap, and without one it undoes the gathering.
 """
 
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from uuid import uuid4
 
 from nearkin.errors import InputError
+from nearkin.results.current import table_folder
 from nearkin.results.kept import Kept
 from nearkin.results.manifest import Manifest, TableManifest
 from nearkin.results.output import Output
 from nearkin.runs.signals import uninterrupted
+from nearkin.runs.swap.swaps import Swaps
 from nearkin.storage import Location
 
 _NEXT_KEPT = "kept.json"
 
 
-def swap_in(output: Output, manifest: Manifest, kept: Kept) -> None:
-    """Make this its day's result, and those the kept ones. Its tables are in their work, kept, or in place."""
-    with uninterrupted():
-        try:
-            _gather_from_work(output, manifest)
-            if kept != Kept.read(output):
-                (output.in_transit / _NEXT_KEPT).write_bytes(kept.to_bytes(), durable=True)
-            output.journal.write_bytes(manifest.to_bytes(), durable=True)
-            output.in_transit.sync()
-        finally:
-            recover_swap(output)
+@dataclass(frozen=True)
+class FolderSwaps(Swaps):
+    output: Output
+
+    def swap_in(self, manifest: Manifest, kept: Kept) -> None:
+        output = self.output
+        with uninterrupted():
+            try:
+                _gather_from_work(output, manifest)
+                if kept != Kept.read(output):
+                    (output.in_transit / _NEXT_KEPT).write_bytes(kept.to_bytes(), durable=True)
+                output.journal.write_bytes(manifest.to_bytes(), durable=True)
+                output.in_transit.sync()
+            finally:
+                self.recover()
+
+    def keep(self, kept: Kept) -> None:
+        output = self.output
+        # With something in transit, recovery deletes every kept table that the list no longer needs.
+        (output.in_transit / "keeping").write_bytes(b"")
+        _put(output.kept_manifests, kept.to_bytes())
+        # A writer of a manifest that was killed leaves its temporary file.
+        for folder in (output.folder, output.manifest("any").parent, output.kept_manifests.parent):
+            for entry in folder.entries():
+                if entry.name.startswith((".dt=", "._manifest.", ".manifests.")) and entry.name.endswith(".tmp"):
+                    (folder / entry.name).remove()
+
+    def recover(self) -> None:
+        output = self.output
+        if not output.in_transit.exists():
+            return
+        with uninterrupted():
+            if manifest := Manifest.read(output.journal):
+                old = Manifest.read(output.manifest(manifest.day))
+                _move_tables(output, old, manifest)
+                _record(output, manifest)
+            _return_unneeded_tables_to_work(output)
+            output.in_transit.remove()
+
+    def offer(self, key: str, folder: Location) -> None:
+        """Its key says where it is."""
+
+    @contextmanager
+    def new_table(self, key: str, day: str | None) -> Iterator[Location]:
+        draft = self.output.in_transit / "drafts" / key
+        yield draft
+        # An erasure that was cut off may have published it already, for another result that shares it.
+        if table_folder(self.output, key, day) is None:
+            draft.rename(self.output.kept_tables / key)
+
+    def refuse_foreign_files(self, manifest: Manifest) -> None:
+        old = Manifest.read(self.output.manifest(manifest.day))
+        old_tables = old.tables if old else {}
+        for name in manifest.tables.keys() | old_tables.keys():
+            place = self.output.table(name, manifest.day)
+            foreign = _foreign(place, old_tables[name]) if name in old_tables else [e.name for e in place.entries()]
+            if foreign:
+                raise InputError(
+                    f"{place / foreign[0]} wasn't written by Nearkin, and is in the way of the table {name}. "
+                    "Move it away and run again."
+                )
+
+    def throw_away(self, folder: Location) -> None:
+        _throw_away(self.output, folder)
 
 
-def swap_out(output: Output, manifest: Manifest, kept: Kept) -> None:
-    """Leave its day with no result."""
-    swap_in(output, replace(manifest, tables={}), kept)
-
-
-def recover_swap(output: Output) -> None:
-    if not output.in_transit.exists():
-        return
-    with uninterrupted():
-        if manifest := Manifest.read(output.journal):
-            old = Manifest.read(output.manifest(manifest.day))
-            _move_tables(output, old, manifest)
-            _record(output, manifest)
-        _return_unneeded_tables_to_work(output)
-        output.in_transit.remove()
-
-
-def refuse_foreign_files(output: Output, manifest: Manifest) -> None:
-    """In the places that this result's tables would take, or clear."""
-    old = Manifest.read(output.manifest(manifest.day))
-    old_tables = old.tables if old else {}
-    for name in manifest.tables.keys() | old_tables.keys():
-        place = output.table(name, manifest.day)
-        if foreign := _foreign(place, old_tables[name]) if name in old_tables else [e.name for e in place.entries()]:
-            raise InputError(
-                f"{place / foreign[0]} wasn't written by Nearkin, and is in the way of the table {name}. "
-                "Move it away and run again."
-            )
-
-
-def throw_away(output: Output, folder: Location) -> None:
-    """It is gone at once, and deleted when the swap ends."""
+def _throw_away(output: Output, folder: Location) -> None:
     folder.rename(output.in_transit / "waste" / uuid4().hex)
 
 
@@ -82,7 +107,7 @@ def _move_tables(output: Output, old: Manifest | None, new: Manifest) -> None:
         if (kept := output.kept_tables / key).exists():
             # A table is made again only if its twin was damaged, or is redundant.
             if (output.arriving / key).exists():
-                throw_away(output, kept)
+                _throw_away(output, kept)
             else:
                 kept.rename(output.arriving / key)
     arriving = {name: folder for name, key in new.keys.items() if (folder := output.arriving / key).exists()}
@@ -93,7 +118,7 @@ def _move_tables(output: Output, old: Manifest | None, new: Manifest) -> None:
             if name in arriving:
                 _hand_on_access(place, arriving[name])
             if new.keys.get(name) == key:
-                throw_away(output, place)
+                _throw_away(output, place)
             else:
                 _keep(place, kept, dated=bool(new.day))
     for name, folder in arriving.items():
@@ -158,4 +183,4 @@ def _return_unneeded_tables_to_work(output: Output) -> None:
                 if work.exists() and not (work / name).exists():
                     (folder / key).rename(work / name)
                 else:
-                    throw_away(output, folder / key)
+                    _throw_away(output, folder / key)

@@ -8,7 +8,9 @@ from typing import Any
 from airflow.sdk import conf
 
 from nearkin.app.config import Config
-from nearkin.storage import Location, is_url
+from nearkin.storage import Location
+from nearkin.storage.buckets.login import Login
+from nearkin_airflow.hooks.connections import bucket_login
 
 _FILE = "nearkin.toml"
 
@@ -16,15 +18,24 @@ _FILE = "nearkin.toml"
 def load_config() -> Config:
     """The file that ``NEARKIN_CONFIG`` names, or else ``nearkin.toml`` beside the DAGs' folder."""
     named = os.environ.get("NEARKIN_CONFIG")
-    return Config.load(Path(named) if named else Path(conf.get("core", "dags_folder")).expanduser().parent / _FILE)
+    return _Site.load(Path(named) if named else Path(conf.get("core", "dags_folder")).expanduser().parent / _FILE)
 
 
 def for_sensors(config: Config) -> Config:
     """The same configuration, but HDFS is watched through its Airflow connection."""
-    return _Watching.model_construct(**dict(config)) if is_url(config.root) else config
+    return _Watching.model_construct(**dict(config)) if config.root.startswith("hdfs://") else config
 
 
-class _Watching(Config):
+class _Site(Config):
+    def log_in(self) -> Login:
+        return self._login
+
+    @cached_property
+    def _login(self) -> Login:
+        return bucket_login(self.bucket.connection, self.root) if self.bucket.connection else Login()
+
+
+class _Watching(_Site):
     def locate(self, path: str) -> Location:
         location = super().locate(path)
         from nearkin.storage.hdfs import HdfsLocation

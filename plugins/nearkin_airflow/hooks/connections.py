@@ -1,5 +1,6 @@
-"""Airflow's connections as SQLAlchemy URLs. Airflow's own URI is none, once it has extras, a socket or a file."""
+"""Airflow's connections as SQLAlchemy URLs and as logins to buckets."""
 
+import json
 from typing import Any
 
 from airflow.sdk import BaseHook
@@ -8,9 +9,12 @@ from pydantic import SecretStr
 
 from nearkin.contract.settings import JobSettings, Secret
 from nearkin.errors import InputError
+from nearkin.storage.buckets.login import Login
 
 # Extras that steer Airflow's own hooks, and that a driver would refuse.
 _FOR_HOOKS = {"cursor", "client", "iam", "redshift", "cluster-identifier", "aws_conn_id", "placeholder", "dialect"}
+# To overlook one of these would be to log in as somebody else.
+_OTHER_IDENTITIES = {"role_arn", "impersonation_chain", "key_secret_name", "credential_config_file", "is_anonymous"}
 _REDIS_TLS = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs", "ssl_check_hostname")
 _SOCKET_OPTIONS = {"postgresql": "host", "mysql": "unix_socket", "mariadb": "unix_socket"}
 
@@ -25,13 +29,10 @@ def with_secrets(settings: JobSettings) -> JobSettings:
 
 
 def database_url(connection_id: str) -> str:
-    """Airflow masks the password in logs from here on."""
+    """Airflow's own URI is none, once it has extras, a socket or a file."""
     from sqlalchemy import URL
 
-    try:
-        connection: Any = BaseHook.get_connection(connection_id)
-    except AirflowNotFoundException:
-        raise InputError(f"Airflow has no connection {connection_id!r}. Add it under Admin, Connections.") from None
+    connection = _connection(connection_id)
     extras = dict(connection.extra_dejson)
     kind = extras.pop("sqlalchemy_scheme", None) or connection.conn_type
     if not kind:
@@ -54,6 +55,39 @@ def database_url(connection_id: str) -> str:
         query[_SOCKET_OPTIONS[dialect]], host = host, None
     url = URL.create(scheme, login, password, host, connection.port, database, query)
     return url.render_as_string(hide_password=False)
+
+
+def bucket_login(connection_id: str, root: str) -> Login:
+    """It reads the fields that Airflow's providers for AWS and Google Cloud define, and needs neither installed."""
+    connection = _connection(connection_id)
+    extras = {name.rpartition("__")[2]: value for name, value in connection.extra_dejson.items() if value}
+    if connection.conn_type != (kind := "google_cloud_platform" if root.startswith("gs://") else "aws"):
+        raise InputError(f"The connection {connection_id!r} must be of the type {kind} to reach the root.")
+    if other := sorted(_OTHER_IDENTITIES & extras.keys()):
+        raise InputError(f"Nearkin can't follow {other[0]} in the connection {connection_id!r}. Give it a key instead.")
+    key_id, secret = connection.login or extras.get("aws_access_key_id"), connection.password
+    secret = secret or extras.get("aws_secret_access_key")
+    if bool(key_id) != bool(secret):
+        raise InputError(f"The connection {connection_id!r} needs both the access key and its secret, or neither.")
+    key_json = extras.get("keyfile_dict")
+    return Login(
+        key_id=key_id,
+        secret=secret,
+        session_token=extras.get("aws_session_token"),
+        profile=extras.get("profile_name"),
+        region=extras.get("region_name"),
+        endpoint=extras.get("service_config", {}).get("s3", {}).get("endpoint_url") or extras.get("endpoint_url"),
+        key_file=extras.get("key_path"),
+        key_json=json.dumps(key_json) if isinstance(key_json, dict) else key_json,
+    )
+
+
+def _connection(connection_id: str) -> Any:
+    """Airflow masks its password in logs from here on."""
+    try:
+        return BaseHook.get_connection(connection_id)
+    except AirflowNotFoundException:
+        raise InputError(f"Airflow has no connection {connection_id!r}. Add it under Admin, Connections.") from None
 
 
 def _as_text(value: object) -> str:

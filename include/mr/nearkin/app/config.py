@@ -15,6 +15,7 @@ from nearkin.contract.settings import JobSettings, describe_invalid
 from nearkin.engines.hadoop.settings import HadoopSettings
 from nearkin.errors import InputError
 from nearkin.storage import Location, is_url, locate
+from nearkin.storage.buckets.login import Login
 
 _Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_-]*$")]
 _ONE_OR_SEVERAL = BeforeValidator(lambda tables: [tables] if isinstance(tables, dict) else tables)
@@ -93,10 +94,16 @@ class PipelineConfig(_Table):
         return PIPELINES[self.kind]
 
 
+class BucketSettings(_Table):
+    connection: str | None = None
+    """The Airflow connection through which tasks and the page log in. Without one, the usual credentials serve."""
+
+
 class Config(_Table):
     root: str
     engine: EngineName = DEFAULT_ENGINE
     hadoop: HadoopSettings = Field(default_factory=HadoopSettings)
+    bucket: BucketSettings = Field(default_factory=BucketSettings)
     pipelines: dict[_Name, PipelineConfig] = {}
     notify: Annotated[tuple[NotifyConfig, ...], _ONE_OR_SEVERAL] = ()
 
@@ -126,7 +133,11 @@ class Config(_Table):
         return config.model_copy(update={"root": root})
 
     def locate(self, path: str) -> Location:
-        return locate(path, self.hadoop.properties, self.hadoop.timeout)
+        return locate(path, self.hadoop.properties, self.hadoop.timeout, self.log_in)
+
+    def log_in(self) -> Login:
+        """Outside Airflow there is no connection, and a bucket is reached with the usual credentials."""
+        return Login()
 
     def entry(self, name: str) -> PipelineConfig:
         if name not in self.pipelines:

@@ -75,18 +75,22 @@ def tables_of(output, day=None):
 
 def stored_tables(output, name):
     """How many tables of this name take up room outside the work."""
-    folders = {path.rpartition("/")[0] for path in snapshot(output) if path.endswith(".parquet")}
+    paths = output.files() if isinstance(output, BucketLocation) else snapshot(output)
+    folders = {path.rpartition("/")[0] for path in paths if path.endswith(".parquet")}
     return sum(name in folder and not folder.startswith("_work") for folder in folders)
 
 
 def at_step(patch, step, disaster, changes=("create", "replace", "rename", "remove")):
     """Calls ``disaster`` before the file system's change number ``step``, and before every later one."""
-    steps = iter(range(10**9))
+    steps, struck = iter(range(10**9)), []
     for kind, name in [*product([LocalLocation], changes), *product([Bucket], ("put", "put_if", "copy", "delete"))]:
 
         def changing(place, *arguments, name=name, change=getattr(kind, name)):  # noqa: B008
             changes_nothing = (name == "remove" and not place.exists()) or (name == "delete" and not arguments[0])
-            if not changes_nothing and next(steps) >= step:
+            # A file of work begins as an empty object, and the two writes count as one step, between them.
+            only_begins = name == "put" and not arguments[2] and "/." in arguments[0] and not struck
+            if not changes_nothing and not only_begins and next(steps) >= step:
+                struck.append(name)
                 disaster()
             return change(place, *arguments)
 
@@ -145,15 +149,20 @@ def disk_filled(step, command):
     return False
 
 
+def _versions(folder):
+    return {path: entry.version for path, entry in folder.files().items()}
+
+
 def each_disaster(interrupted, output, command):
     """Yields with ``output`` as the command left it, when it began from the same state and was stopped at each step."""
     in_bucket, start = isinstance(output, BucketLocation), output.parent / "start"
     before = snapshot(output) if in_bucket else shutil.copytree(output, start)
+    versions = _versions(output) if in_bucket else {}
     for step in range(1000):
         if in_bucket:
-            now = snapshot(output)
+            now = _versions(output)
             output.remove_files(now.keys() - before.keys())
-            output.each(lambda file: (output / file[0]).write_bytes(file[1]), before.items() - now.items())
+            output.each(lambda path: (output / path).write_bytes(before[path]), dict(versions.items() - now.items()))
         else:
             shutil.rmtree(output)
             shutil.copytree(start, output)

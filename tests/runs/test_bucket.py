@@ -6,7 +6,9 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import duckdb
 import pytest
 
 from nearkin.engines.local.budget import make_budget
@@ -77,6 +79,17 @@ def test_tasks_share_nothing_but_the_bucket(bucket, output, tmp_path):
         folder.rmdir()
     assert tables_of(output) == brute_force(NEW)
     assert not any(SECRET.encode() in data for data in snapshot(output).values())
+
+
+def test_the_guides_query_reads_the_newest_result_alone(publish, output, tmp_path):
+    """On a copy, since DuckDB would have to download its extension for S3."""
+    publish(OLD)
+    publish(NEW)
+    for path in [path for path in output.files() if not path.startswith("_work")]:
+        locate(str(tmp_path / path)).write_bytes((output / path).read_bytes())
+    query = (Path(__file__).parents[2] / "docs/guides/bucket.md").read_text().split("```sql")[1].split("```")[0]
+    rows = duckdb.connect().execute(query.replace("s3://shop/books", str(tmp_path))).fetchall()
+    assert rows == brute_force(NEW)[0]
 
 
 def test_a_days_rows_are_parsed_once_and_outlast_the_stage_that_parsed_them(nearkin, bucket, output):

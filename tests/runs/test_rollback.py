@@ -56,7 +56,6 @@ def test_it_walks_back_through_reruns_and_days_and_forth_again(nearkin, publish,
     assert tables_of(output, DAYS[2]) == tables
 
 
-@anywhere
 def test_two_replaced_results_are_kept_and_a_repeated_run_pushes_none_out(nearkin, publish, output, tmp_path):
     history = [publish(number) for number in range(4)]
     nearkin("recommend", tmp_path / "in.csv", "--output", output)

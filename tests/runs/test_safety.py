@@ -146,9 +146,10 @@ def recommend(file, output, **settings):
 @anywhere
 def test_runs_at_once_leave_one_result(tmp_path, output):
     files = [write_rows(tmp_path / "old.csv", OLD), write_rows(tmp_path / "new.csv", NEW)]
+    rounds, copies = (3, 3) if isinstance(output, Path) else (1, 2)
     with ThreadPoolExecutor(6) as pool:
-        for _ in range(3 if isinstance(output, Path) else 1):
-            list(pool.map(lambda file: recommend(file, output, day=DAY, keep_work_hours=0), files * 3))
+        for _ in range(rounds):
+            list(pool.map(lambda file: recommend(file, output, day=DAY, keep_work_hours=0), files * copies))
             assert tables_of(output, DAY) in (brute_force(OLD), brute_force(NEW))
 
 

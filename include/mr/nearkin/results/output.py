@@ -99,6 +99,12 @@ class Output:
         names = (entry.name for entry in (self.folder / "_manifests").entries())
         return [match[1] for name in names if (match := _DAYS_MANIFEST.fullmatch(name))]
 
+    def manifests(self) -> dict[str, Location]:
+        """Of the published days, oldest first, from one look."""
+        if index := self.index():
+            return {day: self.folder / index.manifest(day) for day in index.days}
+        return {day: self.manifest(day) for day in self.days()}
+
     def has_result(self) -> bool:
         if index := self.index():
             return bool(index.published)

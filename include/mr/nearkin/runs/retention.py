@@ -48,8 +48,13 @@ def _held_work(output: Output, oldest: float) -> dict[str, set[str]]:
             continue
         planned += _fingerprints_in(output.plans / name).items()
     held: dict[str, set[str]] = {}
-    for (task, fingerprint), pieces in zip(planned, output.folder.each(partial(_pieces, output), planned), strict=True):
-        held.setdefault(task, set()).update([fingerprint, *pieces])
+    for task, fingerprint in planned:
+        held.setdefault(task, set()).add(fingerprint)
+    # Most stages are on demand, and have never run.
+    tasks = {entry.name for entry in output.work_root.entries()} if planned else set()
+    begun = [stage for stage in planned if stage[0] in tasks]
+    for (task, _), pieces in zip(begun, output.folder.each(partial(_pieces, output), begun), strict=True):
+        held[task].update(pieces)
     return held
 
 

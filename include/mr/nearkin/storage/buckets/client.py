@@ -160,7 +160,7 @@ class Bucket:
         if isinstance(error, OSError) and error.errno:
             return error
         if code in ("NoSuchBucket", "InvalidBucketName"):
-            return InputError(f"{host} has no bucket {self._name}. Check the name in {url}, or create the bucket.")
+            return InputError(f"{host} has no bucket {self._name}. Check its name, or create it.")
         if code in ("PermanentRedirect", "AuthorizationHeaderMalformed") or "redirect without LOCATION" in said:
             return InputError(f"The bucket {self._name} is in another region. Set AWS_REGION to that one.")
         if status in ("401", "403") or code in _LOGIN_FAULTS or "(code: AccessDenied)" in said:

@@ -24,7 +24,7 @@ from nearkin.items.stages.read_ratings import open_files
 from nearkin.kernels.numbering import number
 from nearkin.kernels.repeats import merge_repeats
 from nearkin.results.result import Result
-from nearkin.results.work import read_work_manifest
+from nearkin.results.work import read_unchecked_work
 from nearkin.storage import Locate
 
 History = tuple[pa.Array, Block]
@@ -56,16 +56,15 @@ def kept_history(result: Result, user: pa.Scalar) -> History | None:
 
 def _kept_block(result: Result, stage: str, name: str) -> Block | None:
     """Empty if the stage wrote no such file."""
-    folder = result.output.work(stage, result.manifest.stages[stage].fingerprint)
-    if (work := read_work_manifest(folder)) is None:
+    if (work := read_unchecked_work(result.output, stage, result.manifest.stages[stage].fingerprint)) is None:
         return None
-    if name not in work.parts:
+    if name not in work.manifest.parts:
         return Block()
     try:
-        data = (folder / name).view()
+        data = work.file(name).view()
     except FileNotFoundError:
         return None
-    return Block.from_bytes(data) if checksum(data) == work.checksums.get(name) else None
+    return Block.from_bytes(data) if checksum(data) == work.manifest.checksums.get(name) else None
 
 
 def _from_input(result: Result, user: pa.Scalar, locate: Locate) -> History:

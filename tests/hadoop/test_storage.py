@@ -119,6 +119,15 @@ def test_denied_is_not_absent(hdfs, executable, monkeypatch):
     assert "HDFS denied access (Permission denied: user=stranger" in finished.stderr
 
 
+def test_a_run_needs_no_superuser(hdfs, executable, worked_example, monkeypatch):
+    """The other tests run as HDFS's superuser, who gets other answers about a path below a file."""
+    (hdfs / "ratings.csv").write_bytes(worked_example.read_bytes())
+    hdfs.hdfs.client.set_permission(str(hdfs.path), 0o777)
+    monkeypatch.setenv("HADOOP_USER_NAME", "stranger")
+    subprocess.run([executable, "recommend", str(hdfs / "ratings.csv"), "--output", str(hdfs / "out")], check=True)
+    assert hdfs.hdfs.client.get_file_info(str(hdfs.path / "out/recommendations")).owner == "stranger"
+
+
 def test_unreachable_is_not_absent(closed_port, silent_port):
     for port, why in [(closed_port, "refused"), (silent_port, "no answer in 3 seconds")]:
         with pytest.raises(ConnectionError, match=f"HDFS is unreachable.*{why}"):

@@ -46,7 +46,8 @@ def remote_error(url: str, exception: str, message: str) -> OSError:
         return unreachable(url, message, UnansweredError)
     if "destination directory is not empty" in message:
         return OSError(errno.EEXIST, os.strerror(errno.EEXIST), url)
-    code = _ERRNOS.get(exception, errno.EIO)
+    # To everyone but its superuser, HDFS calls a path below a file an access violation.
+    code = errno.ENOTDIR if message.endswith("(is not a directory)") else _ERRNOS.get(exception, errno.EIO)
     return OSError(code, f"HDFS {'denied access' if code == errno.EACCES else 'refused'} ({message})", url)
 
 

@@ -6,7 +6,6 @@ import pickle
 import subprocess
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,6 +20,7 @@ from nearkin.engines.hadoop.bundle import ORDER, Order
 from nearkin.engines.hadoop.scratch import Exit, Scratch
 from nearkin.errors import InputError
 from nearkin.storage import locate
+from tests.conftest import PROJECT
 from tests.hadoop.jobs import Faulty
 
 UPLINK_FIELDS = {protocol.PARTITIONED_OUTPUT: "ibb", protocol.PROGRESS: "f", protocol.DONE: ""}
@@ -64,12 +64,12 @@ def scratch(tmp_path):
 
 @pytest.fixture
 def attempt(tmp_path, scratch):
-    def run(job, kind, number=0, ending=protocol.CLOSE):
-        (tmp_path / ORDER).write_bytes(pickle.dumps(Order(job, "fingerprint", scratch)))
+    def run(job, kind, number=0, ending=protocol.CLOSE, plan=None):
+        (tmp_path / ORDER).write_bytes(pickle.dumps(Order(job, "fingerprint", scratch, plan)))
         with sercore.FileOutStream(str(tmp_path / "commands")) as stream:
             for form, fields in commands(kind, number, ending):
                 stream.write_tuple(form, fields)
-        environment = {"mapreduce.pipes.commandfile": "commands", "PYTHONPATH": str(Path(__file__).parents[2])}
+        environment = {"mapreduce.pipes.commandfile": "commands", "PYTHONPATH": f"{PROJECT}:{PROJECT / 'include/mr'}"}
         finished = subprocess.run(
             [sys.executable, "-m", "nearkin.engines.hadoop.task"],
             cwd=tmp_path,
@@ -133,6 +133,12 @@ def test_a_failure_as_the_task_closes_is_not_swallowed(attempt, scratch):
 def test_bad_input_leaves_only_its_message(attempt, tmp_path):
     assert attempt(Faulty("map", InputError), "m") == Attempt(Exit.BAD_INPUT, "", done=False)
     assert (tmp_path / "bad-input").read_text() == "ratings.csv, line 7: «é» is no rating."
+
+
+def test_a_task_that_an_erasure_overtook_stores_nothing(attempt, scratch, tmp_path):
+    ended = attempt(Faulty(None), "m", plan=locate(str(tmp_path / "deleted-plan.json")))
+    assert (ended.status, ended.done) == (Exit.BAD_INPUT, False)
+    assert not [file for file in (tmp_path / "scratch").rglob("*") if file.is_file()]
 
 
 @pytest.mark.parametrize("ending", [None, protocol.ABORT])

@@ -33,6 +33,8 @@ class Order:
     job: Job[Any]
     fingerprint: str
     scratch: Scratch
+    plan: Location | None = None
+    """As in the driver's ``Destination``."""
 
 
 def side_input_name(position: int) -> str:

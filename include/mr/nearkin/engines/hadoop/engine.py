@@ -71,7 +71,8 @@ class HadoopEngine(Engine):
     def _run_on_yarn(
         self, job: Job[Any], splits: Sequence[Any], containers: Containers, destination: Destination, progress: Progress
     ) -> JobResult:
-        order = Order(job, destination.fingerprint, Scratch(destination.folder / f"_job-{uuid4().hex}"))
+        scratch = Scratch(destination.folder / f"_job-{uuid4().hex}")
+        order = Order(job, destination.fingerprint, scratch, destination.plan)
 
         # The marker stands while a job may be running, so it tells a retry to look for one.
         # It is named like a draft, and is kept as long.

@@ -84,7 +84,8 @@ class _Context(pipes.TaskContext):  # type: ignore[misc]
 class _HadoopTask(Task):
     def __init__(self, number: int, context: _Context) -> None:
         order = context.order
-        super().__init__(number, Destination(order.scratch.attempt_files(context.attempt), order.fingerprint))
+        folder = order.scratch.attempt_files(context.attempt)
+        super().__init__(number, Destination(folder, order.fingerprint, order.plan))
         self._context = context
         self._sequence = count()
         self._side_inputs = {file: position for position, file in enumerate(order.job.side_inputs())}

@@ -138,6 +138,7 @@ def dags(tmp_path_factory, cluster, zone, local, trap):
         AIRFLOW_CONN_WEBHDFS_DEFAULT=json.dumps(cluster.connection()),
         AIRFLOW__CORE__SECURITY="kerberos",
         AIRFLOW__KERBEROS__CCACHE=os.environ["KRB5CCNAME"],
+        AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME="1",
         AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT="90",
         AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT="60",
     )

@@ -16,10 +16,13 @@ from nearkin.contract.inputs import Notation
 from nearkin.formats.table import Kind
 from nearkin.formats.text.dialect import Dialect, with_one_character
 from nearkin.formats.text.numbers import Numbers
+from nearkin.formats.text.plain_numbers import parse_plain
 from nearkin.storage import Location
 
 _INTEGER = re.compile(r"-?\d+")
 _SCAN_BYTES = 128 << 10
+# A smaller chunk would not repay loading a kernel.
+_LEAST_PLAIN_BYTES = 64 << 10
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,10 @@ class ChunkParser:
         if self.numbers.doubts_points and b"." in chunk:
             numbers = text
         integers = [at for at, kind in kinds.items() if kind in ("id", "time") and at in self.integers]
+        if len(chunk) >= _LEAST_PLAIN_BYTES and self.numbers.decimal_mark == ".":
+            plain = numbers | dict.fromkeys(integers, pa.int64())
+            if columns := parse_plain(chunk, self.dialect.character, self.dialect.width, plain):
+                return columns
         if integers and may_hold_odd_integers(chunk):
             integers = [at for at in integers if kinds[at] == "time"]
         likely = numbers | dict.fromkeys(integers, pa.int64())

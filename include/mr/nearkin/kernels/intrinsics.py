@@ -40,15 +40,3 @@ def load_word(_typing_context: Any, data: Any, index: Any) -> tuple[Any, Any]:
         return builder.load(address, align=1)
 
     return types.uint64(data, types.uint64), generate
-
-
-@intrinsic
-def trailing_zeros(_typing_context: Any, word: Any) -> tuple[Any, Any]:
-    """``trailing_zeros(word)`` is the position of the lowest set bit. There must be one."""
-    from numba import types
-    from numba.core import cgutils
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], cgutils.true_bit)
-
-    return types.uint64(types.uint64), generate

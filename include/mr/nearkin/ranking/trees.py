@@ -1,33 +1,36 @@
 """Boosted trees as arrays: applying them needs no boosting library, and tells what each signal added.
 
-A tree is applied without branches, to many rows at once (QuickScorer: Lucchese et al., 2015). Its leaves are the bits
-of a word, from left to right. Each test that a row fails clears the leaves to that test's left, and the row's leaf
-is the lowest bit that is left.
+A tree is applied without branches, to many rows at once. A row's features become bytes: how many of each feature's
+thresholds it exceeds. Its place in a tree is a byte too: the leftmost leaf that it can still reach. So one
+instruction takes 32 rows through a test.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from nearkin.arrays import Array, read_only
+from nearkin.arrays import Array, offsets_of, read_only
 from nearkin.contract.block import Block
 from nearkin.kernels.compile import inlined, kernel
-from nearkin.kernels.intrinsics import trailing_zeros
 
 LEAVES = 32
-_ALL_LEAVES = 2**LEAVES - 1
+_MOST_THRESHOLDS = 255
 _ROWS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
 class Trees:
-    """Arrays with a row a tree. A tree with fewer leaves has tests that clear none."""
+    """Arrays with a row a tree. A test comes after those above it. Tests that a tree lacks skip no leaves."""
 
     features: Array
     thresholds: Array
-    masks: Array
+    firsts: Array
+    """The leftmost leaf below each test."""
+    skips: Array
+    """How many leaves a row passes over if it is above the threshold."""
     steps: Array
     """For each leaf and signal: how far that signal's tests moved the value on the way down from the root."""
     values: Array
@@ -39,7 +42,8 @@ class Trees:
         trees = cls(
             np.zeros(shape, np.uint32),
             np.zeros(shape, np.float32),
-            np.full(shape, _ALL_LEAVES, np.uint32),
+            np.zeros(shape, np.uint8),
+            np.zeros(shape, np.uint8),
             np.zeros((*shape, max(signal_of) + 1)),
             np.zeros(shape),
         )
@@ -55,7 +59,7 @@ class Trees:
                 moved[signal_of[node["split_feature"]]] += _value(child) - _value(node)
                 ends.append(walk(tree, child, ends[-1], moved))
             at, threshold = (tree, node["split_index"]), np.float32(node["threshold"])
-            trees.features[at], trees.masks[at] = node["split_feature"], _ALL_LEAVES - 2 ** ends[1] + 2**first
+            trees.features[at], trees.firsts[at], trees.skips[at] = node["split_feature"], first, ends[1] - first
             # Rounded down, so that every float32 falls on the same side of it.
             trees.thresholds[at] = (
                 np.nextafter(threshold, -np.inf) if float(threshold) > node["threshold"] else threshold
@@ -67,14 +71,13 @@ class Trees:
         return trees
 
     def to_block(self) -> Block:
-        return Block(**{name: values.ravel() for name, values in vars(self).items()})
+        return Block(**{name: getattr(self, name).ravel() for name in self.__dataclass_fields__})
 
     @classmethod
     def from_block(cls, block: Block) -> Self:
-        count = len(block["values"]) // LEAVES
-        features, thresholds, masks, steps, values = (block[name] for name in cls.__dataclass_fields__)
-        by_tree = (array.reshape(count, LEAVES) for array in (features, thresholds, masks))
-        return cls(*by_tree, steps.reshape(count, LEAVES, -1), values.reshape(count, LEAVES))  # type: ignore[call-arg]
+        shape = len(block["values"]) // LEAVES, LEAVES
+        arrays = {name: block[name].reshape(shape) for name in cls.__dataclass_fields__ if name != "steps"}
+        return cls(**arrays, steps=block["steps"].reshape(*shape, -1))
 
     def scores(self, features: Array) -> Array:
         """Given a row a feature. LambdaRank learns log odds, so a score is odds, and above 0."""
@@ -92,8 +95,20 @@ class Trees:
     def _sums(self, features: Array, by_leaf: Array) -> Array:
         if self.features.max() >= len(features):
             raise ValueError("the trees were learned from other features")
-        arrays = features, self.features, self.thresholds, self.masks, by_leaf
+        arrays = features, *self._bins, self.features, self.firsts, self.skips, by_leaf
         return _sum_leaves(*(read_only(np.ascontiguousarray(array)) for array in arrays))
+
+    @cached_property
+    def _bins(self) -> tuple[Array, Array, Array]:
+        """Each feature's thresholds in order, with their offsets, and each test's position among its feature's."""
+        by_feature, positions = [], np.zeros(self.features.shape, np.uint8)
+        for feature in range(self.features.max() + 1):
+            tests = (self.features == feature) & (self.skips > 0)
+            edges, positions[tests] = np.unique(self.thresholds[tests], return_inverse=True)
+            if len(edges) > _MOST_THRESHOLDS:
+                raise ValueError("a feature has more thresholds than a byte can count")
+            by_feature.append(edges)
+        return np.concatenate(by_feature), offsets_of(np.array([len(edges) for edges in by_feature])), positions
 
 
 def _value(node: Mapping[str, Any]) -> float:
@@ -101,23 +116,51 @@ def _value(node: Mapping[str, Any]) -> float:
 
 
 @inlined
-def _clear(leaves: Array, values: Array, threshold: float, mask: int) -> None:
-    for row in range(len(values)):
-        leaves[row] &= mask if values[row] > threshold else np.uint32(_ALL_LEAVES)
+def _count_exceeded(values: Array, edges: Array, counts: Array, bins: Array) -> None:
+    counts[:] = 0
+    for edge in edges:
+        for row in range(len(values)):
+            counts[row] += np.int32(values[row] > edge)
+    for row in range(_ROWS_AT_ONCE):
+        bins[row] = counts[row]
 
 
 @kernel
-def _sum_leaves(rows: Array, features: Array, thresholds: Array, masks: Array, by_leaf: Array) -> Array:
-    sums, leaves = np.zeros((rows.shape[1], by_leaf.shape[2])), np.empty(_ROWS_AT_ONCE, np.uint32)
-    for first in range(0, len(sums), _ROWS_AT_ONCE):
-        last = min(first + _ROWS_AT_ONCE, len(sums))
+def _sum_leaves(
+    rows: Array,
+    edges: Array,
+    edge_offsets: Array,
+    tests: Array,
+    features: Array,
+    firsts: Array,
+    skips: Array,
+    by_leaf: Array,
+) -> Array:
+    width = by_leaf.shape[2]
+    sums, counts = np.zeros((rows.shape[1], width)), np.empty(_ROWS_AT_ONCE, np.int32)
+    bins, leaves = np.empty((len(edge_offsets) - 1, _ROWS_AT_ONCE), np.uint8), np.empty(_ROWS_AT_ONCE, np.uint8)
+    for start in range(0, len(sums), _ROWS_AT_ONCE):
+        stop = min(start + _ROWS_AT_ONCE, len(sums))
+        some = sums[start:stop].reshape(-1)
+        for feature in range(len(bins)):
+            theirs = edges[edge_offsets[feature] : edge_offsets[feature + 1]]
+            _count_exceeded(rows[feature, start:stop], theirs, counts, bins[feature])
         for tree in range(len(features)):
-            leaves[:] = _ALL_LEAVES
+            leaves[:] = 0
             for test in range(LEAVES):
-                if masks[tree, test] != _ALL_LEAVES:
-                    _clear(leaves, rows[features[tree, test], first:last], thresholds[tree, test], masks[tree, test])
-            for column in range(sums.shape[1]):
-                for row in range(np.uint64(last - first)):
-                    leaf = trailing_zeros(np.uint64(leaves[row]))
-                    sums[np.uint64(first) + row, column] += by_leaf[tree, leaf, column]
+                tested, edge, first, skip = (
+                    features[tree, test],
+                    tests[tree, test],
+                    firsts[tree, test],
+                    skips[tree, test],
+                )
+                for row in range(_ROWS_AT_ONCE if skip else 0):
+                    leaves[row] += skip if (leaves[row] == first) & (bins[tested, row] > edge) else np.uint8(0)
+            if width == 1:
+                for row in range(stop - start):
+                    some[row] += by_leaf[tree, leaves[row], 0]
+            else:
+                for row in range(stop - start):
+                    for column in range(width):
+                        some[np.uint64(row * width + column)] += by_leaf[tree, leaves[row], column]
     return sums

@@ -63,6 +63,15 @@ def test_every_tuned_path_equals_sparse_algebra(nearkin, tmp_path, shape, top, n
     assert counters[0] == counters[1] == counters[2]
 
 
+@pytest.mark.parametrize("size", [1e-250, 1.0, 1e99])
+def test_scores_of_any_size_and_sign_beyond_the_popular_items(nearkin, tmp_path, size):
+    users, items, ratings = long_tailed(2, users=700, items=900, draws=8, slope=0.3)
+    ratings = (ratings.astype(np.float64) - 1.1) * size
+    pq.write_table(pa.table({"user": users, "item": items, "rating": ratings}), tmp_path / "in")
+    nearkin("recommend", tmp_path / "in", "--output", tmp_path / "out")
+    assert both_tables(tmp_path / "out") == by_sparse_algebra(users, items, ratings, 10, 100)
+
+
 def test_spilling_changes_nothing(nearkin, tmp_path):
     random = np.random.default_rng(2)
     columns = {name: random.integers(size, size=2_500_000) for name, size in [("user", 9000), ("item", 300)]}

@@ -14,7 +14,7 @@ from nearkin.arrays import Array
 from nearkin.items.similarity.columns import column_record
 from nearkin.kernels.compile import inlined, kernel
 from nearkin.kernels.intrinsics import prefetch
-from nearkin.kernels.selection import offer
+from nearkin.kernels.selection import move_largest_to_front, offer
 
 HEAD = 128
 NO_ROW = -1
@@ -22,6 +22,9 @@ _LEAST_ENTRIES_FOR_A_ROW = 24
 _AHEAD = 6
 _LANES = 16
 _LEAST_SCORE = 5e-324
+# A user's tail terms add up to at most this in the sketch, which leaves room for each to be rounded up.
+_SKETCH_TOTAL = 2.0**30
+_TOP_CELL = 2**32 - 1
 
 REFERENCE = np.dtype(
     [
@@ -116,13 +119,39 @@ def _floor_of_head(head: Array, lanes: Array, top: int) -> float:
     return floor
 
 
+@inlined
+def _power_of_two(least: int) -> int:
+    power = 32
+    while power < least:
+        power *= 2
+    return power
+
+
+@inlined
+def _tail_of(column: Any) -> range:
+    return range(column.start + column.head_length, column.start + column.length)
+
+
+@kernel
+def _likely_floor(cells: Array, lanes: Array, keys: Array, top: int) -> int:
+    """A value that somewhat more than ``top`` cells reach, found among the maxima of disjoint lanes."""
+    lanes[:] = 0
+    for first in range(np.uint64(0), np.uint64(len(cells)), np.uint64(len(lanes))):
+        for lane in range(np.uint64(len(lanes))):
+            lanes[lane] = max(lanes[lane], cells[first + lane])
+    for place in range(len(lanes)):
+        keys[place] = np.int64(lanes[place]) << 24 | place
+    return move_largest_to_front(keys, len(keys), top + top // 4 + 2) >> 24
+
+
 @kernel
 def best_items(users: JoinedUsers, store: ColumnStore, first: int, last: int, top: int) -> tuple[Array, Array, Array]:
     """Offsets, items and scores of each user's ``top`` best items that it doesn't have, among those above 0.
 
     Every score is the float64 sum of rating × similarity in item order. The head is scored first. The rest is
     skipped when even the sum of each column's largest other entry falls short; rounding is monotonic, so that
-    bound holds in floating point too.
+    bound holds in floating point too. Otherwise the rest is sketched: many items share a cell of a table that fits
+    the nearest cache, and only those whose cell could reach the list are summed exactly.
     """
     offsets, keys, ratings, references = users.offsets, users.keys, users.ratings, users.references
     places, similarities, dense, head_items = store.places, store.similarities, store.dense, store.head_items
@@ -131,13 +160,21 @@ def best_items(users: JoinedUsers, store: ColumnStore, first: int, last: int, to
     best_scores, best = np.empty(top), np.empty(top, np.uint32)
     kept_offsets = np.zeros(last - first + 1, np.int64)
     items, scores = np.empty((last - first) * top, np.uint32), np.empty((last - first) * top)
+    cell_lanes = np.empty(_power_of_two(2 * top + 8), np.uint32)
+    lane_keys, sketch = (
+        np.empty(len(cell_lanes), np.int64),
+        np.empty(_power_of_two(max(len(tail), 2 * top + 8)), np.uint32),
+    )
+    hits, met = np.empty(len(tail) + 1, np.uint64), np.empty(len(tail) + 1, np.uint32)
+    # 0 for an item with no sum yet, 1 for one that is being summed, and 2 for one that the user has.
+    states = np.zeros(len(tail), np.uint8)
     last_entry = np.uint64(len(keys) - 1)
     for user in range(first, last):
         entries = range(np.uint64(offsets[user]), np.uint64(offsets[user + 1]))
         earlier = range(users.earlier_offsets[user], users.earlier_offsets[user + 1])
         for place in range(HEAD):
             head[place] = 0.0
-        bound = 0.0
+        bound, total, tail_length = 0.0, 0.0, 0
         for entry in entries:
             prefetch(references, keys[min(entry + np.uint64(2 * _AHEAD), last_entry)])
             coming = references[keys[min(entry + np.uint64(_AHEAD), last_entry)]]
@@ -145,6 +182,8 @@ def best_items(users: JoinedUsers, store: ColumnStore, first: int, last: int, to
             prefetch(similarities, coming.start)
             column, rating = references[keys[entry]], np.float64(ratings[entry])
             bound += abs(rating) * column.tail_reach
+            total += abs(rating) * column.tail_reach * (column.length - column.head_length)
+            tail_length += np.int64(column.length - column.head_length)
             if column.dense_row != NO_ROW:
                 row = np.uint64(column.dense_row)
                 for place in range(HEAD):
@@ -168,22 +207,54 @@ def best_items(users: JoinedUsers, store: ColumnStore, first: int, last: int, to
 
         floor = best_scores[top - 1] if size == top else _LEAST_SCORE
         if bound >= floor:
-            for entry in entries:
+            cells = sketch[: min(_power_of_two(max(2 * tail_length, len(cell_lanes))), len(sketch))]
+            cells[:], mask = 0, np.uint32(len(cells) - 1)
+            # With magnitudes beyond these, all cells stay 0 and all items are summed.
+            scale = _SKETCH_TOTAL / total if 1e-200 < total < 1e200 and tail_length < _SKETCH_TOTAL else 0.0
+            for entry in entries if scale else range(last_entry, last_entry):
+                coming = references[keys[min(entry + np.uint64(2), last_entry)]]
+                for at in range(coming.start, coming.start + min(coming.length, np.uint32(128)), np.uint64(8)):
+                    prefetch(places, at)
+                    prefetch(similarities, at)
                 column, rating = references[keys[entry]], np.float64(ratings[entry])
-                for at in range(column.start + column.head_length, column.start + column.length):
-                    tail[places[at]] += rating * similarities[at]
+                for at in _tail_of(column):
+                    cells[places[at] & mask] += np.uint32(np.int64(abs(rating * similarities[at]) * scale) + 1)
+            # What the user has often scores most, and would make the floor seem higher than it is.
             for entry in entries:
-                tail[references[keys[entry]].place] = 0.0
+                cells[references[keys[entry]].place & mask] = 0
+            low = _likely_floor(cells, cell_lanes, lane_keys, top) - (offsets[user + 1] - offsets[user])
+            for entry in entries:
+                own = references[keys[entry]].place
+                cells[own & mask], states[own] = _TOP_CELL - 1, 2
             for at in earlier:
-                tail[users.earlier_places[at]] = 0.0
-            for entry in entries:
-                column = references[keys[entry]]
-                for at in range(column.start + column.head_length, column.start + column.length):
-                    score = tail[places[at]]
-                    tail[places[at]] = 0.0
+                states[users.earlier_places[at]] = 2
+            # The cells from the likely floor up come first. If the list then ends below it, the others follow.
+            high, needed = _TOP_CELL, np.int64(min(floor * scale, _SKETCH_TOTAL)) if scale else 0
+            low = max(low, needed)
+            while low < high:
+                found = np.uint64(0)
+                for entry in entries:
+                    column, rating, count = references[keys[entry]], np.float64(ratings[entry]), np.uint64(0)
+                    for at in _tail_of(column):
+                        hits[count] = at
+                        count += np.uint64(np.uint64(np.int64(cells[places[at] & mask]) - low) < np.uint64(high - low))
+                    for hit in range(count):
+                        at = hits[hit]
+                        state = states[places[at]]
+                        met[found], states[places[at]] = places[at], max(state, np.uint8(1))
+                        found += np.uint64(state == 0)
+                        tail[places[at]] += rating * similarities[at]
+                for hit in range(found):
+                    score, tail[met[hit]], states[met[hit]] = tail[met[hit]], 0.0, 0
                     if score >= floor:
-                        size = offer(best_scores, best, size, score, places[at] - HEAD)
+                        size = offer(best_scores, best, size, score, met[hit] - HEAD)
                         floor = best_scores[top - 1] if size == top else floor
+                low, high = np.int64(min(floor * scale, _SKETCH_TOTAL)) if scale else 0, low
+            for entry in entries:
+                own = references[keys[entry]].place
+                tail[own], states[own] = 0.0, 0
+            for at in earlier:
+                tail[users.earlier_places[at]], states[users.earlier_places[at]] = 0.0, 0
 
         start = kept_offsets[user - first]
         for at in range(size):

@@ -12,6 +12,7 @@ from nearkin.contract.block import Block
 from nearkin.ingest.events.parsed import Parsed, StoredBlock, is_timed, times_of
 from nearkin.items.model.grouping import ratings_of
 from nearkin.kernels.chance import hash_ids, mixed
+from nearkin.kernels.grouping import group_by
 from nearkin.kernels.numbering import number
 
 BY_TIME = "the last 10% of the rows by time"
@@ -55,11 +56,14 @@ class LoadedRows:
         """Nobody wants to be offered what they rate 0 or below."""
         return self if self.ratings is None else self.where(self.ratings > 0)
 
-    def where(self, kept: Array) -> Self:
-        mask, numbers = to_arrow(kept), (self.ratings, self.times, self.events)
+    def take(self, rows: Array) -> Self:
+        places, numbers = to_arrow(rows), (self.ratings, self.times, self.events)
         return type(self)(
-            self.users.filter(mask), self.items.filter(mask), *(None if one is None else one[kept] for one in numbers)
+            self.users.take(places), self.items.take(places), *(None if one is None else one[rows] for one in numbers)
         )
+
+    def where(self, kept: Array) -> Self:
+        return self.take(np.flatnonzero(kept))
 
 
 def first_held_time(read: Callable[[], Iterable[Array]]) -> int | None:
@@ -84,13 +88,24 @@ def first_held_time(read: Callable[[], Iterable[Array]]) -> int | None:
     return min((int(later.min()) for times in read() if len(later := times[times > cut])), default=None)
 
 
+def sorted_by(numbers: Array, order: Array) -> Array:
+    """These positions, in the order of their small ``numbers``. Those with equal numbers stay as they are."""
+    return group_by(numbers[order], int(numbers.max(initial=0)) + 1, order, order)[1]
+
+
+def _stable_order(draws: Array) -> Array:
+    """Draws are seldom equal, and a sort that needn't be stable is several times as fast."""
+    order = np.argsort(draws)
+    return order if np.diff(draws[order]).all() else np.argsort(draws, kind="stable")
+
+
 def held_by_user(rows: LoadedRows, seed: int, *, repeats_apart: bool) -> Array:
     """Marks a fifth of each user's items, at least one if it has two. The rows must hold all of their users' rows.
 
     With ``repeats_apart`` it draws rows instead, so that an item can be both had and wanted again.
     """
     users, items = number(rows.users)[1], number(rows.items)[1]
-    order = np.lexsort((items, users))
+    order = sorted_by(users, sorted_by(items, np.arange(len(items))))
     draws = mixed(hash_ids(rows.users, seed) + mixed(hash_ids(rows.items, seed)))[order]
     users, items = users[order], items[order]
     starts = np.append(True, (users[1:] != users[:-1]) | (items[1:] != items[:-1]))
@@ -102,7 +117,7 @@ def held_by_user(rows: LoadedRows, seed: int, *, repeats_apart: bool) -> Array:
     wanted = np.where(counts > 1, np.maximum(1, np.rint(counts * _USER_SHARE)), 0)
     drawn, held = np.empty(len(owners), np.bool_), np.empty(len(order), np.bool_)
     places = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
-    drawn[np.lexsort((draws[starts], owners))] = places < wanted[owners]
+    drawn[sorted_by(owners, _stable_order(draws[starts]))] = places < wanted[owners]
     held[order] = drawn[np.cumsum(starts) - 1]
     return held
 

@@ -14,7 +14,7 @@ from nearkin.contract.task import Task
 from nearkin.contract.work import Work
 from nearkin.ingest.events.parsed import Parsed, StoredBlock, is_timed, shares, times_of
 from nearkin.items.settings import RecommendSettings
-from nearkin.items.tuning.holdout import LoadedRows, first_held_time, held_by_user, held_last
+from nearkin.items.tuning.holdout import LoadedRows, first_held_time, held_by_user, held_last, sorted_by
 from nearkin.kernels.chance import hash_ids
 from nearkin.storage import Location
 
@@ -136,9 +136,11 @@ class SplitByUser(Job[list[StoredBlock]]):
     def map(self, split: list[StoredBlock], task: Task) -> Note:
         earlier = (LoadedRows.read(self.parsed, stored) for stored in split if stored.before_window)
         for rows in (LoadedRows.read(self.parsed, stored) for stored in split if not stored.before_window):
-            keys = hash_ids(rows.users, 0) % np.uint64(self.partitions)
-            for key in np.unique(keys).tolist():
-                task.emit(key, rows.where(keys == key).block)
+            keys = (hash_ids(rows.users, 0) % np.uint64(self.partitions)).astype(np.uint32)
+            by_key = np.split(sorted_by(keys, np.arange(len(keys))), np.cumsum(np.bincount(keys))[:-1])
+            for key, theirs in enumerate(by_key):
+                if len(theirs):
+                    task.emit(key, rows.take(theirs).block)
         return write_parts(((rows, None) for rows in earlier), self.piece, f"earlier-{task.number:06d}", task)
 
     def reduce(self, key: int, blocks: Iterable[Block], task: Task) -> Note:

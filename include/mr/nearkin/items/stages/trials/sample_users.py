@@ -77,7 +77,9 @@ class SampleUsers(Job[None]):
     def _parts(self, drawn: Array, span: tuple[int, int], task: Task) -> Iterator[Part]:
         for stored in self.parsed.blocks:
             rows, side = LoadedRows.read(self.parsed, stored), self._side(stored, span)
-            chosen = np.isin(hash_ids(rows.users, _SEED), drawn)
+            users = hash_ids(rows.users, _SEED)
+            chosen = users <= drawn.max(initial=0)
+            chosen[chosen] = np.isin(users[chosen], drawn)
             task.count("ROWS_SAMPLED", (chosen & (side == 0)).sum())
             yield rows.where(chosen & (side < 0)), None
             yield rows.where(chosen & (side == 0)), LoadedRows(rows.users[:0], rows.items[:0])

@@ -39,9 +39,9 @@ def steps_back(offsets: Array, times: Array) -> Array:
     return steps
 
 
-def for_scoring(vectors: Block, model: Model) -> Rows:
+def for_scoring(vectors: Block, model: Model, order: Array | None = None) -> Rows:
     """What each of a user's items counts for in its scores, in item order, which is then the order of every sum."""
-    order, weights = in_item_order(vectors), weighted(vectors["ratings"], model.weight)
+    order, weights = in_item_order(vectors) if order is None else order, weighted(vectors["ratings"], model.weight)
     if model.step_factor != 1:
         weights = weights * np.float64(model.step_factor) ** steps_back(vectors["offsets"], vectors["times"])
     return Rows(vectors["offsets"], vectors["items"][order], weights[order])

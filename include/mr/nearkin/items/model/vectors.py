@@ -10,9 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from nearkin.arrays import Array, offsets_of
+from nearkin.arrays import Array, offsets_of, read_only
 from nearkin.contract.block import Block
 from nearkin.contract.work import Work
+from nearkin.kernels.grouping import transpose
 from nearkin.kernels.numbering import positions
 from nearkin.kernels.sparse import Rows
 from nearkin.storage import Location
@@ -53,10 +54,15 @@ def never_again(vectors: Block, keep_owned: bool) -> list[Rows]:
 
 def in_item_order(vectors: Block) -> Array:
     """The order that sorts each user's entries by item, which is the order of every score's sum."""
-    entries = rated(vectors).with_values(np.arange(len(vectors["items"]), dtype=np.float64))
-    return (
-        entries.transposed(int(entries.columns.max(initial=0)) + 1).transposed(entries.height).values.astype(np.int64)
-    )
+    entries = rated(vectors).with_values(np.arange(len(vectors["items"]), dtype=np.uint32))
+    return entries.transposed(int(entries.columns.max(initial=0)) + 1).transposed(entries.height).values
+
+
+def had_in_order(vectors: Block) -> tuple[Array, Array]:
+    """Offsets, and each user's items in item order."""
+    items, users = vectors["items"], len(vectors["offsets"]) - 1
+    offsets, owners = transpose(vectors["offsets"], items, int(items.max(initial=0)) + 1, None, None)
+    return transpose(read_only(offsets), read_only(owners), users, None, None)
 
 
 def spread_out(offsets: Array, users: pa.Array, among: pa.Array) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import pyarrow as pa
 
-from nearkin.arrays import to_arrow
+from nearkin.arrays import Array, to_arrow
 from nearkin.contract.block import Block
 from nearkin.contract.context import Context, Facts
 from nearkin.contract.job import Job, Note
@@ -16,7 +16,7 @@ from nearkin.ingest.events.parsed import Parsed
 from nearkin.items.model.definition import Model
 from nearkin.items.model.histories import make_histories
 from nearkin.items.model.item_statistics import POPULARITY
-from nearkin.items.model.vectors import CATALOGUE, INDEX, vector_files
+from nearkin.items.model.vectors import CATALOGUE, INDEX, had_in_order, vector_files
 from nearkin.items.ranker.pasts import Past
 from nearkin.items.settings import RecommendSettings
 from nearkin.items.signals import taste
@@ -68,10 +68,15 @@ class Summarise(Job[type[Signal] | str]):
                 task.heartbeat()
                 yield past.read(Model())
 
+        def items_had() -> Iterator[tuple[Array, Array]]:
+            for past in self.pasts:
+                task.heartbeat()
+                yield had_in_order(Block.read(past.vectors))
+
         if isinstance(split, str):
             self._join(split, task)
         else:
-            tables = split.summarise(Everyone(self.about, partitions, self._catalogue))
+            tables = split.summarise(Everyone(self.about, partitions, items_had, self._catalogue))
             task.save(f"tables-{split.name}", tables or Block(nothing=np.empty(0)))
 
     def _catalogue(self) -> dict[str, pa.Array]:

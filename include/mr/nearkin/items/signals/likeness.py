@@ -76,8 +76,8 @@ class Likeness(Signal):
         count = everyone.about.item_count
         described, width = _described(everyone.catalogue(), count)
         users = np.zeros(count)
-        for partition in everyone.partitions():
-            np.add.at(users, partition.had.columns, 1.0)
+        for _, items in everyone.items_had():
+            np.add.at(users, items, 1.0)
         holders, accumulator = described.transposed(width), Accumulator(count)
         theirs = users[holders.columns]
         matrices = {

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -50,9 +51,12 @@ class Users:
 
     @classmethod
     def of(cls, vectors: Block, history: Block | None, model: Model) -> Self:
-        order, weights = in_item_order(vectors), for_scoring(vectors, model)
-        times = vectors["times"][order] if "times" in vectors else np.zeros(len(order), np.int64)
-        by_item = vectors["ratings"][order], weights.values, times, steps_back(weights.offsets, times)
+        weights = for_scoring(vectors, model, order := in_item_order(vectors))
+        times, steps = np.zeros(len(order), np.int64), np.zeros(len(order), np.float32)
+        if "times" in vectors:
+            times = vectors["times"][order]
+            steps = steps_back(weights.offsets, times)
+        by_item = vectors["ratings"][order], weights.values, times, steps
         rows = [Rows.empty(weights.height)] * 2
         if history is not None:
             rows = [Rows(history["offsets"], history["items"], history[name]) for name in ("times", "events")]
@@ -65,11 +69,11 @@ class Users:
     def count(self) -> int:
         return self.ratings.height
 
-    @property
+    @cached_property
     def had(self) -> Rows:
         return Rows.of_ones(*self.ratings[:2])
 
-    @property
+    @cached_property
     def recent(self) -> Rows:
         """The items of the last steps, each step back counting less."""
         recent = self.steps.where(self.steps.values < _RECENT_STEPS)
@@ -86,6 +90,8 @@ class Everyone:
 
     about: About
     partitions: Callable[[], Iterator[Users]]
+    items_had: Callable[[], Iterator[tuple[Array, Array]]]
+    """Only the offsets and the columns of each partition's ``had``, which cost far less."""
     catalogue: Callable[[], Mapping[str, pa.Array]]
     """Each column as text, a row an item. An item that the catalogue lacks has empty text."""
 

@@ -30,8 +30,8 @@ class Taste(Signal):
     @classmethod
     def summarise(cls, everyone: Everyone) -> Block:
         counts = np.zeros(everyone.about.item_count)
-        for users in everyone.partitions():
-            np.add.at(counts, users.had.columns, 1.0)
+        for _, items in everyone.items_had():
+            np.add.at(counts, items, 1.0)
         covered = by_popularity(counts)[: min(MOST_ITEMS, np.count_nonzero(counts))]
         places = np.full(len(counts), len(covered), np.uint32)
         places[covered] = np.arange(len(covered))
@@ -40,8 +40,8 @@ class Taste(Signal):
         for _ in range(_ROUNDS):
             product = np.zeros_like(vectors)
             vectors *= scales
-            for users in everyone.partitions():
-                _add_products(read_only(users.had.offsets), places[users.had.columns], vectors, product)
+            for offsets, items in everyone.items_had():
+                _add_products(read_only(offsets), places.take(items), vectors, product)
             product *= scales
             vectors = _orthonormal(product)
         lengths = np.linalg.norm(vectors, axis=1)

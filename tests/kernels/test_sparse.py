@@ -78,6 +78,19 @@ def test_the_largest_are_ranked_with_ties_to_the_smaller_column(seed, keep, leas
             assert kept.part(row, row + 1).values.tolist() == values[row, expected].tolist()
 
 
+@pytest.mark.parametrize("keep", [1, 7, 100, 900, 5000])
+@pytest.mark.parametrize("distinct", [1, 20, 10**9])
+def test_the_largest_of_long_rows(keep, distinct):
+    random = np.random.default_rng(keep)
+    columns, values = random.permutation(5000), random.integers(1, distinct + 1, 5000) * 1.0
+    ranked = np.lexsort((columns, -values))
+    order = np.concatenate([np.arange(5000), ranked, ranked[::-1]])
+    rows, best = Rows(np.arange(4) * 5000, columns[order], values[order]), columns[ranked[:keep]].tolist()
+    assert Accumulator(5000).largest(rows, keep).columns.tolist() == best * 3
+    for row in Accumulator(5000).largest(rows, keep, ranked=False).columns.reshape(3, keep).tolist():
+        assert (sorted(row), row[-1]) == (sorted(best), best[-1])
+
+
 @pytest.mark.parametrize("top", [1, 5, 10])
 def test_metrics_agree_with_scikit_learn(top):
     random = np.random.default_rng(top)

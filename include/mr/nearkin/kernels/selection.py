@@ -6,6 +6,8 @@ from nearkin.arrays import Array
 from nearkin.kernels.compile import inlined, kernel
 
 RANK_SORT_LIMIT = 256
+_FEW = np.uint64(6)
+_ONE = np.uint64(1)
 
 
 @inlined
@@ -63,3 +65,55 @@ def rank_sort(keys: Array, target: Array) -> None:
         for position in range(len(keys)):
             larger += keys[position] > key
         target[np.uint64(larger)] = key
+
+
+@inlined
+def outranks(value: float, column: int, other_value: float, other_column: int) -> bool:
+    return (value > other_value) | ((value == other_value) & (column < other_column))
+
+
+@inlined
+def _partition(values: Array, columns: Array, low: np.uint64, high: np.uint64) -> np.uint64:
+    """Put the median of three entries in its place, with no branch on the others, and return that place."""
+    middle, last = (low + high) >> _ONE, high - _ONE
+    first_leads = outranks(values[low], columns[low], values[middle], columns[middle])
+    last_trails = outranks(values[middle], columns[middle], values[last], columns[last])
+    ends_in_order = outranks(values[low], columns[low], values[last], columns[last])
+    chosen = middle if first_leads == last_trails else last if first_leads == ends_in_order else low
+    pivot, pivot_column, split = values[chosen], columns[chosen], low
+    values[chosen], columns[chosen] = values[last], columns[last]
+    for place in range(low, last):
+        value, column = values[place], columns[place]
+        values[place], columns[place] = values[split], columns[split]
+        values[split], columns[split] = value, column
+        split += np.uint64(outranks(value, column, pivot, pivot_column))
+    values[last], columns[last] = values[split], columns[split]
+    values[split], columns[split] = pivot, pivot_column
+    return split
+
+
+@kernel
+def settle_ranks(
+    values: Array, columns: Array, size: np.uint64, first: np.uint64, stop: np.uint64, ends: Array
+) -> None:
+    """Reorder ``size`` entries so that the places from ``first`` up to ``stop`` hold the entries of those ranks.
+
+    Better ones come before them, and worse ones after. It is a quicksort of only what is asked for, and ``ends``
+    is its stack.
+    """
+    low, high, depth = np.uint64(0), size, 0
+    while low < stop:
+        if high > first and high - low > _FEW:
+            ends[depth], high = high, _partition(values, columns, low, high)
+            depth += 1
+            continue
+        for entry in range(low + _ONE, high if high > first else low):
+            value, column, place = values[entry], columns[entry], entry
+            while place > low and outranks(value, column, values[place - _ONE], columns[place - _ONE]):
+                values[place], columns[place] = values[place - _ONE], columns[place - _ONE]
+                place -= _ONE
+            values[place], columns[place] = value, column
+        if not depth:
+            break
+        depth -= 1
+        low, high = high + _ONE, ends[depth]

@@ -4,14 +4,15 @@ Every sum is in float64, in the order of the left row's entries, so it doesn't d
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.arrays import Array, chunk_ranges, offsets_of, read_only
-from nearkin.kernels.compile import inlined, kernel
+from nearkin.kernels.compile import kernel
 from nearkin.kernels.grouping import rows_and_ranks, transpose
 from nearkin.kernels.intrinsics import prefetch
+from nearkin.kernels.selection import outranks, settle_ranks
 
 ABOVE_ZERO = 5e-324
 """The least positive number."""
@@ -21,7 +22,7 @@ _VISITS_AT_ONCE = 1 << 28
 # A sum that nothing has reached is -0.0, which adding can't produce unless both terms are -0.0.
 _UNTOUCHED = np.uint64(1 << 63)
 # Rows are scattered, and waiting for them costs more than adding them: fetch this many ahead, and this much of each.
-_AHEAD, _REACH = 2, 1024
+_AHEAD, _REACH = 4, 512
 
 
 class Rows(NamedTuple):
@@ -117,7 +118,8 @@ class Accumulator:
     def multiply(self, left: Rows, right: Rows) -> Rows:
         """An entry for every column that a row reaches, even where the sum is 0. Columns are in no stated order.
 
-        ``right`` is never copied, so it may be memory-mapped, with narrower columns and values.
+        ``right`` is never copied, so it may be memory-mapped, with narrower columns and values. If it has no
+        values, they are all 1.
         """
         left, right = uniform(left), Rows(*map(read_only, right))
         return Rows(*_multiply(*left, *right, visits(left, right), self._sums))
@@ -133,13 +135,16 @@ class Accumulator:
         """The value in ``rows`` at each entry of ``wanted``, or 0."""
         return _look_up(*uniform(rows), *uniform(wanted)[:2], self._sums)
 
-    def largest(self, rows: Rows, keep: int, least: float = ABOVE_ZERO, without: Rows | None = None) -> Rows:
+    def largest(
+        self, rows: Rows, keep: int, least: float = ABOVE_ZERO, without: Rows | None = None, *, ranked: bool = True
+    ) -> Rows:
         """Each row's ``keep`` largest entries of at least ``least``, by rank. Ties go to the smaller column.
 
-        NaN is never kept, nor is a column of the same row of ``without``.
+        NaN is never kept, nor is a column of the same row of ``without``. If they needn't be ``ranked``, only the last
+        of a full row is in its place.
         """
         banned = uniform(Rows.empty(rows.height) if without is None else without)
-        return Rows(*_largest(*uniform(rows), *banned[:2], min(keep, self.width), float(least), self._marks))
+        return Rows(*_largest(*uniform(rows), *banned[:2], min(keep, self.width), float(least), ranked, self._marks))
 
 
 def uniform(rows: Rows) -> Rows:
@@ -173,7 +178,7 @@ def _multiply(
     for cost in costs:
         capacity += min(cost, len(sums))
     ends, columns, values = np.zeros(len(offsets), np.int64), np.empty(capacity, np.uint32), np.empty(capacity)
-    size = np.uint64(0)
+    size, weighted = np.uint64(0), len(right_values) > 0
     for row in range(len(costs)):
         start, listing = size, costs[row] < 2 * len(sums)
         for entry in range(offsets[row], offsets[row + 1]):
@@ -183,7 +188,7 @@ def _multiply(
                 right_offsets[coming], min(right_offsets[coming + 1], right_offsets[coming] + _REACH), 16
             ):
                 prefetch(right_columns, line)
-                prefetch(right_values, line)
+                prefetch(right_values, line if weighted else 0)
             pick, weight = np.int64(picks[entry]), weights[entry]
             terms = range(np.uint64(right_offsets[pick]), np.uint64(right_offsets[pick + 1]))
             if listing:
@@ -191,10 +196,13 @@ def _multiply(
                     column = right_columns[term]
                     columns[size] = column
                     size += np.uint64(bits[column] == _UNTOUCHED)
-                    sums[column] += weight * right_values[term] + 0.0
-            else:
+                    sums[column] += (weight * right_values[term] if weighted else weight) + 0.0
+            elif weighted:
                 for term in terms:
                     sums[right_columns[term]] += weight * right_values[term] + 0.0
+            else:
+                for term in terms:
+                    sums[right_columns[term]] += weight + 0.0
         if listing:
             for at in range(start, size):
                 values[at], sums[columns[at]] = sums[columns[at]], -0.0
@@ -220,24 +228,6 @@ def _look_up(offsets: Array, columns: Array, values: Array, wanted_offsets: Arra
     return found
 
 
-@inlined
-def _worse(value: float, column: int, other_value: float, other_column: int) -> bool:
-    return (value < other_value) | ((value == other_value) & (column > other_column))
-
-
-@kernel
-def _sink(values: Array, columns: Array, size: int, place: Any, value: float, column: int) -> None:
-    """Put an entry at ``place`` of a heap whose root is its worst entry, and let it sink."""
-    while 2 * place + 1 < size:
-        left, right = 2 * place + 1, min(2 * place + 2, size - 1)
-        child = left + _worse(values[right], columns[right], values[left], columns[left])
-        if not _worse(values[child], columns[child], value, column):
-            break
-        values[place], columns[place] = values[child], columns[child]
-        place = child
-    values[place], columns[place] = value, column
-
-
 @kernel
 def _largest(
     offsets: Array,
@@ -247,34 +237,39 @@ def _largest(
     banned: Array,
     keep: int,
     least: float,
+    ranked: bool,
     marks: Array,
 ) -> tuple[Array, Array, Array]:
-    """``marks`` is all False before and after."""
+    """``marks`` is all False before and after. Entries that reach a floor are held, and raise it when they are many."""
     ends, capacity = np.zeros(len(offsets), np.int64), min(len(columns), keep * (len(offsets) - 1))
     kept_columns, kept_values = np.empty(capacity, np.uint32), np.empty(capacity)
-    for row in range(len(offsets) - 1):
+    most, one, batch = np.uint64(keep), np.uint64(1), np.uint64(min(keep + 32, 512))
+    room, passing = min(2 * keep + 1024, len(columns) + 1), np.empty(batch, np.uint64)
+    held_columns, held, stack = np.empty(room, np.uint32), np.empty(room), np.empty(room, np.uint64)
+    for row in range(len(offsets) - 1 if keep else 0):
         for at in range(banned_offsets[row], banned_offsets[row + 1]):
             marks[banned[at]] = True
-        heap_values, heap_columns = kept_values[ends[row] :], kept_columns[ends[row] :]
-        size, floor, entry, stop = 0, least, np.uint64(offsets[row]), np.uint64(offsets[row + 1])
-        while size < keep and entry < stop:
-            if values[entry] >= floor and not marks[columns[entry]]:
-                heap_values[size], heap_columns[size] = values[entry], columns[entry]
-                size += 1
-            entry += np.uint64(1)
-        for place in range(size // 2 - 1, -1, -1):
-            _sink(heap_values, heap_columns, size, place, heap_values[place], heap_columns[place])
-        floor = heap_values[0] if size else np.inf
-        for rest in range(entry, stop):
-            value = values[rest]
-            if value >= floor and _worse(floor, heap_columns[0], value, columns[rest]) and not marks[columns[rest]]:
-                _sink(heap_values, heap_columns, size, np.int64(0), value, columns[rest])
-                floor = heap_values[0]
-        for end in range(size - 1, 0, -1):
-            value, column = heap_values[end], heap_columns[end]
-            heap_values[end], heap_columns[end] = heap_values[0], heap_columns[0]
-            _sink(heap_values, heap_columns, end, np.int64(0), value, column)
-        ends[row + 1] = ends[row] + size
+        size, floor, stop = np.uint64(0), least, np.uint64(offsets[row + 1])
+        for start in range(np.uint64(offsets[row]), stop, batch):
+            passed = np.uint64(0)
+            for entry in range(start, min(start + batch, stop)):
+                passing[passed] = entry
+                passed += np.uint64(values[entry] >= floor)
+            for place in range(passed):
+                held[size], held_columns[size] = values[passing[place]], columns[passing[place]]
+                size += np.uint64(not marks[held_columns[size]])
+            if size >= most + most + batch:
+                settle_ranks(held, held_columns, size, most - one, most, stack)
+                size, floor = most, held[most - one]
+        place = one
+        while place < size and outranks(held[place - one], held_columns[place - one], held[place], held_columns[place]):
+            place += one
+        if place < size and (ranked or size >= most):
+            settle_ranks(held, held_columns, size, np.uint64(0) if ranked else most - one, min(size, most), stack)
+        end = np.uint64(ends[row])
+        for place in range(min(size, most)):
+            kept_values[end + place], kept_columns[end + place] = held[place], held_columns[place]
+        ends[row + 1] = end + min(size, most)
         for at in range(banned_offsets[row], banned_offsets[row + 1]):
             marks[banned[at]] = False
     return ends, kept_columns[: ends[-1]], kept_values[: ends[-1]]

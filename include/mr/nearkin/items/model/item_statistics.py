@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from nearkin.items.model.definition import Model
 from nearkin.items.model.measures import MEASURES
 from nearkin.items.model.preferences import Preferences
 from nearkin.kernels.compile import kernel
+from nearkin.ranking.popular import by_popularity
 
 _USERS, _RECENT, _VISITS, _SUM, _SQUARES, _LEAST, _MOST = range(7)
 BYTES_PER_ITEM = 200
@@ -30,6 +32,8 @@ class ItemStatistics:
     squares: Array
     means: Array
     centred_squares: Array
+    by_users: Array
+    """The items, the most used first. Sums are kept in this order, so that those most added to share the cache."""
 
     @classmethod
     def gather(cls, partitions: Callable[[], Iterable[Preferences]], item_count: int, model: Model) -> Self:
@@ -40,13 +44,22 @@ class ItemStatistics:
         centred = (
             _totals(partitions(), means) if any(MEASURES[name].terms == "centred" for name in model.measures) else raw
         )
-        return cls(raw[_USERS], raw[_RECENT], raw[_VISITS], raw[_SQUARES], means, centred[_SQUARES])
+        return cls(
+            raw[_USERS], raw[_RECENT], raw[_VISITS], raw[_SQUARES], means, centred[_SQUARES], by_popularity(raw[_USERS])
+        )
 
     @classmethod
     def from_block(cls, block: Block) -> Self:
         return cls(*(block[name] for name in cls.__dataclass_fields__))
 
-    @property
+    @cached_property
+    def places(self) -> Array:
+        """Each item's position in ``by_users``, in as few bytes as will do."""
+        places = np.empty(len(self.users), np.uint16 if len(self.users) <= 1 << 16 else np.uint32)
+        places[self.by_users] = np.arange(len(places))
+        return places
+
+    @cached_property
     def freshness(self) -> Array:
         mean_decay: Array = self.recent / self.users.clip(1)
         return mean_decay

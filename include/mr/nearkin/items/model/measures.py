@@ -35,6 +35,9 @@ class Measure:
     """Whether a half-life can shrink each term. If not, it scales the similarity by the other item's freshness."""
     sums_to_one: bool = False
     """Whether each item's kept neighbours are scaled so."""
+    estimate: Literal["proportional", "entropy"] | None = None
+    """How pairs that can't be kept are known early, if they can be: ``proportional`` if the value is the sum times a
+    positive factor for each of the two items."""
 
 
 def log_likelihood_ratio(both: Array, own: Array, other: Array, users: int) -> Array:
@@ -59,11 +62,18 @@ def _pearson(dot: Array, own: Array, other: Array, users: int) -> Array:
 
 
 MEASURES = {
-    "cooccurrence": Measure(lambda c, a, b, n: c),
-    "loglikelihood": Measure(lambda c, a, b, n: 1 - 1 / (1 + log_likelihood_ratio(c, a, b, n)), decays_by_term=False),
+    "cooccurrence": Measure(lambda c, a, b, n: c, estimate="proportional"),
+    "loglikelihood": Measure(
+        lambda c, a, b, n: 1 - 1 / (1 + log_likelihood_ratio(c, a, b, n)), decays_by_term=False, estimate="entropy"
+    ),
     "tanimoto": Measure(lambda c, a, b, n: c / (a + b - c), decays_by_term=False),
     "cityblock": Measure(lambda c, a, b, n: 1 / (1 + a + b - 2 * c), decays_by_term=False),
-    "cosine": Measure(lambda dot, a, b, n: dot / (a * b), lambda items, model: items.squares**0.5, terms="ratings"),
+    "cosine": Measure(
+        lambda dot, a, b, n: dot / (a * b),
+        lambda items, model: items.squares**0.5,
+        terms="ratings",
+        estimate="proportional",
+    ),
     "pearson": Measure(_pearson, lambda items, model: items.centred_squares**0.5, terms="centred"),
     "euclidean": Measure(
         lambda dot, a, b, n: 1 / (1 + (a + b - 2 * dot).clip(0) ** 0.5),
@@ -77,6 +87,9 @@ MEASURES = {
         lambda items, model: items.users**-model.beta,
         user_weight=lambda items, model: items**-model.alpha,
         sums_to_one=True,
+        estimate="proportional",
     ),
-    "sequence": Measure(lambda after, a, b, n: after / (a * b**0.5) ** 0.5, terms="steps", decays_by_term=False),
+    "sequence": Measure(
+        lambda after, a, b, n: after / (a * b**0.5) ** 0.5, terms="steps", decays_by_term=False, estimate="proportional"
+    ),
 }

@@ -20,6 +20,7 @@ from nearkin.storage import Location
 COLUMNS = "columns-"
 # In the work of this stage and the next, and in the table.
 _DISK_BYTES_PER_NEIGHBOUR = 24
+_GLANCE = 1000
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,8 @@ def write_columns(
 
 def _narrowest(similarities: Array) -> Array:
     """Most counts fit 16 bits, and then twice as many columns fit the cache."""
+    if len(similarities) > _GLANCE and _narrowest(similarities[:_GLANCE]).dtype == np.float64:
+        return similarities
     with np.errstate(invalid="ignore"):
         counts = similarities.astype(np.uint16)
     return counts if np.array_equal(counts, similarities) else narrow_floats(similarities)

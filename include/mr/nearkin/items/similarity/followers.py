@@ -7,19 +7,21 @@ from nearkin.kernels.compile import kernel
 from nearkin.kernels.sparse import Rows, visits
 
 
-def followers(first: int, raters: Rows, steps: Rows, most_steps: int, width: int) -> Rows:
-    """For the items from ``first`` on: each later item's sum of 1 / steps, over their users in order.
+def followers(own: Array, raters: Rows, steps: Rows, most_steps: int, width: int) -> Rows:
+    """For the items ``own``: each later item's sum of 1 / steps, over their users in order.
 
     ``steps`` has a row a user, of how many steps back each of its items is.
     """
     capacity = int(np.minimum(visits(raters, steps), width).sum())
     offsets, users = read_only(raters.offsets), read_only(raters.columns)
-    return Rows(*_followers(first, offsets, users, *Rows(*map(read_only, steps)), most_steps, capacity, width))
+    return Rows(
+        *_followers(own.astype(np.uint32), offsets, users, *Rows(*map(read_only, steps)), most_steps, capacity, width)
+    )
 
 
 @kernel
 def _followers(
-    first: int,
+    own_items: Array,
     rater_offsets: Array,
     raters: Array,
     offsets: Array,
@@ -35,7 +37,7 @@ def _followers(
         for user in raters[rater_offsets[row] : rater_offsets[row + 1]]:
             start, stop = np.uint64(offsets[user]), np.uint64(offsets[np.int64(user) + 1])
             own = start
-            while items[own] != first + row:
+            while items[own] != own_items[row]:
                 own += np.uint64(1)
             for entry in range(start, stop):
                 later = steps[own] - steps[entry]

@@ -9,6 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from nearkin.contract.block import Block
+from nearkin.contract.budget import Budget
 from nearkin.contract.job import Job, Note
 from nearkin.contract.task import Task
 from nearkin.contract.work import Work
@@ -19,6 +20,13 @@ from nearkin.storage import Location
 
 NumberedPartition = tuple[Location, int]
 """A file of user vectors, and the number of its first user."""
+_MOST_RANGES_A_WORKER = 16
+
+
+def range_count(budget: Budget, working_bytes: float) -> int:
+    """Every mapper sends a block to every range, so both can't go on growing with the input. Memory may add more."""
+    count = budget.partitions_for(working_bytes)
+    return count if budget.partitions else min(count, _MOST_RANGES_A_WORKER * budget.workers)
 
 
 def numbered_partitions(vectors: Work) -> list[NumberedPartition]:

@@ -1,7 +1,7 @@
 """Items' nearest neighbours under any model, from arrays alone: the stage and ``auto`` share this."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -13,19 +13,21 @@ from nearkin.items.model.measures import MEASURES, MOST_STEPS
 from nearkin.items.model.preferences import Preferences
 from nearkin.items.similarity.columns import Columns
 from nearkin.items.similarity.followers import followers
-from nearkin.kernels.sparse import ABOVE_ZERO, Accumulator, Rows, chunks, visits
+from nearkin.items.similarity.shortlist import Shortlist
+from nearkin.kernels.sparse import ABOVE_ZERO, Accumulator, Rows, chunks
 
 
 def user_terms(name: str, preferences: Preferences, means: Array) -> Array:
-    """For each rating: its factor in the measure's terms when its item is the other one, the candidate."""
+    """For each rating: its factor in the measure's terms when its item is the other one. Empty if all are 1."""
     measure, ratings = MEASURES[name], preferences.ratings
     if measure.terms == "steps":
         assert preferences.steps is not None
         return preferences.steps
-    terms = np.ones(len(ratings.values), np.float32) if measure.terms == "ones" else ratings.values
-    if measure.terms == "centred":
-        terms = terms - means[ratings.columns]
-    return terms * preferences.decays if preferences.decays is not None and measure.decays_by_term else terms
+    decays = preferences.decays if measure.decays_by_term else None
+    if measure.terms == "ones":
+        return np.empty(0, np.float32) if decays is None else decays
+    terms = ratings.values - means[ratings.columns] if measure.terms == "centred" else ratings.values
+    return terms if decays is None else terms * decays
 
 
 def least_similarity(model: Model) -> float:
@@ -47,30 +49,47 @@ class Neighbours:
     user_count: int
     accumulator: Accumulator
     heartbeat: Callable[[], None]
+    _prepared: dict[str, tuple[Array, Array | None, Shortlist | None]] = field(default_factory=dict)
 
     def measured(self, name: str, first: int, raters: Rows, users: Rows) -> Rows:
-        """Ranked neighbours of the items from ``first`` on, given their users' ratings and all users' terms."""
+        """Ranked neighbours of the items from ``first`` on, given their users' ratings and all users' terms.
+
+        The columns of ``users`` are the items' ``places``.
+        """
         measure, model, width = MEASURES[name], self.model, self.accumulator.width
-        least = ABOVE_ZERO if measure.sums_to_one else least_similarity(model)
-        scale = None if measure.decays_by_term or model.half_life is None else self.statistics.freshness
+        least, keep = ABOVE_ZERO if measure.sums_to_one else least_similarity(model), model.kept_of(width)
         left, parts = raters.with_values(self._own_terms(name, first, raters, users)), []
+        places, costs = (one[first : first + raters.height] for one in (self.statistics.places, self.statistics.visits))
         # A measure that is undefined for a pair gives NaN, which is never kept.
         with np.errstate(all="ignore"):
-            about = measure.about_item(self.statistics, model)
-            for start, stop in chunks(visits(left, users), width):
+            about, scale, shortlist = self._by_place(name)
+            for start, stop in chunks(costs, width):
                 self.heartbeat()
                 if measure.terms == "steps":
-                    sums = followers(first + start, left.part(start, stop), users, MOST_STEPS, width)
+                    sums = followers(places[start:stop], left.part(start, stop), users, MOST_STEPS, width)
                 else:
                     sums = self.accumulator.multiply(left.part(start, stop), users)
-                own, other = sums.spread(about[first + start : first + stop]), about.take(sums.columns)
-                values = measure.value(sums.values, own, other, self.user_count)
+                own = about[places[start:stop]]
+                if shortlist and keep < width:
+                    # One more, since an item is among its own pairs.
+                    sums = shortlist(sums, own, keep + 1, self.accumulator)
+                values = measure.value(sums.values, sums.spread(own), about.take(sums.columns), self.user_count)
                 if scale is not None:
                     values = values * scale.take(sums.columns)
-                selves = diagonal(first + start, stop - start)
-                parts.append(self.accumulator.largest(sums.with_values(values), model.kept_of(width), least, selves))
+                pairs = Rows(sums.offsets, self.statistics.by_users.take(sums.columns), values)
+                parts.append(self.accumulator.largest(pairs, keep, least, diagonal(first + start, stop - start)))
         kept = Rows.stack(parts)
         return kept.with_values(kept.values / kept.spread(kept.sums())) if measure.sums_to_one else kept
+
+    def _by_place(self, name: str) -> tuple[Array, Array | None, Shortlist | None]:
+        """The measure's number about each item, any factor for its age, and what drops hopeless pairs."""
+        if name not in self._prepared:
+            measure, order = MEASURES[name], self.statistics.by_users
+            about = measure.about_item(self.statistics, self.model)[order]
+            scale = None if measure.decays_by_term or self.model.half_life is None else self.statistics.freshness[order]
+            shortlist = Shortlist.of(measure, about, np.ones(len(order)) if scale is None else scale, self.user_count)
+            self._prepared[name] = about, scale, shortlist
+        return self._prepared[name]
 
     def _own_terms(self, name: str, first: int, raters: Rows, users: Rows) -> Array:
         measure = MEASURES[name]
@@ -79,7 +98,7 @@ class Neighbours:
             terms = terms - raters.spread(self.statistics.means[first : first + raters.height])
         if measure.user_weight is not None:
             lengths = users.offsets[1:][raters.columns] - users.offsets[raters.columns]
-            terms = terms * measure.user_weight(lengths.astype(np.float64), self.model)
+            terms = terms * measure.user_weight(np.arange(1.0, lengths.max(initial=0) + 1), self.model)[lengths - 1]
         return terms
 
     def columns(
@@ -102,7 +121,7 @@ class Neighbours:
             extra = extra.with_values(extra.values * extra.spread(shares)).where(extra.spread(shares) > 0)
             main = self.accumulator.add([main, extra])
         if ranked or shares.any() or model.threshold is not None:
-            main = self.accumulator.largest(main, keep, least_similarity(model))
+            main = self.accumulator.largest(main, keep, least_similarity(model), ranked=ranked)
         return Columns(*main, model.own_similarities(self.statistics.recent[first:last]))
 
 

@@ -10,7 +10,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from nearkin.arrays import chunk_ranges, even_cuts
+from nearkin.arrays import Array, chunk_ranges, even_cuts
 from nearkin.contract.block import Block
 from nearkin.contract.context import Context
 from nearkin.contract.job import Job, Note
@@ -22,7 +22,7 @@ from nearkin.items.model.preferences import Preferences, weighted
 from nearkin.items.model.vectors import INDEX, vector_files
 from nearkin.items.settings import RecommendSettings
 from nearkin.items.similarity.columns import Columns, Shown, require_disk, write_columns
-from nearkin.items.similarity.item_ranges import ByItemRange, numbered_partitions
+from nearkin.items.similarity.item_ranges import ByItemRange, numbered_partitions, range_count
 from nearkin.items.similarity.neighbours import Neighbours, Solved, user_terms
 from nearkin.items.similarity.packed_users import PACKED
 from nearkin.kernels.sparse import Accumulator, Rows
@@ -75,20 +75,20 @@ class StoreTerms(Job[tuple[str, Model]]):
             task.save(f"{prefix}-ease", Block(covered=covered, **columns._asdict()))
         if not task.number:
             task.save(POPULARITY, Block(order=by_popularity(statistics.recent), recent=statistics.recent))
-            self._write_rows(task)
+            self._write_rows(statistics.places, task)
         users, reached = statistics.users, np.minimum(statistics.visits, self.item_count)
         by_memory = -(-int(users.sum()) // self.most_ratings_per_partition)
         cuts = {*even_cuts(statistics.visits + _ENTRY_COST * reached, self.partitions), *even_cuts(users, by_memory)}
         most = int(np.minimum(reached, model.kept_of(self.item_count)).sum())
         return {"cuts": sorted(cuts), "most_neighbours": most, "number_types": number_types}
 
-    def _write_rows(self, task: Task) -> None:
+    def _write_rows(self, places: Array, task: Task) -> None:
         with task.create(PACKED + "offsets") as offsets_file, task.create(PACKED + "items") as items_file:
             written = 0
             offsets_file.write(np.int64(0).tobytes())
             for vectors in map(Block.read, self.vectors):
                 offsets_file.write((vectors["offsets"][1:] + written).data)
-                items_file.write(vectors["items"].data)
+                items_file.write(places.take(vectors["items"]).data)
                 written += len(vectors["items"])
 
 
@@ -109,7 +109,10 @@ class StoredTerms:
         statistics = ItemStatistics.from_block(Block.from_bytes(stored("statistics")))
         item_count = len(statistics.users)
         neighbours = Neighbours(model, statistics, self.user_count, Accumulator(item_count), task.heartbeat)
-        starts, items = np.frombuffer(stored("offsets"), np.int64), np.frombuffer(stored("items"), np.uint32)
+        starts, items = (
+            np.frombuffer(stored("offsets"), np.int64),
+            np.frombuffer(stored("items"), statistics.places.dtype),
+        )
 
         def measured(start: int, stop: int, name: str) -> Rows:
             terms = Rows(starts, items, np.frombuffer(stored(name), self.number_types[name]))
@@ -134,7 +137,7 @@ def store_terms(
     item_count = context.work("item_index").facts["items"]
     budget.require(item_count * item_statistics.BYTES_PER_ITEM, f"Comparing {item_count:,} items")
     tasks, most = (
-        budget.partitions_for(vectors.counters["RATINGS"] * _BYTES_PER_RATING),
+        range_count(budget, vectors.counters["RATINGS"] * _BYTES_PER_RATING),
         budget.task_bytes // _BYTES_PER_RATING,
     )
     notes = context.run(StoreTerms(vector_files(vectors), models, vectors.facts["now"], item_count, tasks, most)).mapped

@@ -30,7 +30,7 @@ from nearkin.items.similarity.columns import (
     write_columns,
 )
 from nearkin.items.similarity.cooccurrence_kernels import decode, largest_counts
-from nearkin.items.similarity.item_ranges import ByItemRange, numbered_partitions
+from nearkin.items.similarity.item_ranges import ByItemRange, numbered_partitions, range_count
 from nearkin.items.similarity.packed_users import PACKED, PackedFiles, PackUsers
 from nearkin.items.tables import NEIGHBOURS, SIMILAR_ITEMS
 from nearkin.kernels.selection import RANK_SORT_LIMIT
@@ -116,7 +116,7 @@ def _count_shared(context: Context[RecommendSettings], model: Model, shown: Show
         item_count=index.facts["items"],
         keep=model.kept_of(index.facts["items"]),
         # Twice as many as their size asks for: their costs are estimates, and the last one runs alone.
-        partitions=budget.partitions_for(2 * vectors.counters["RATINGS"] * _BYTES_PER_RATING),
+        partitions=range_count(budget, 2 * vectors.counters["RATINGS"] * _BYTES_PER_RATING),
         most_ratings_per_partition=budget.task_bytes // _BYTES_PER_RATING,
     )
     (packed,) = context.run(pack).mapped

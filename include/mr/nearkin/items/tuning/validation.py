@@ -137,7 +137,8 @@ class Trials:
     def _measure(self, model: Model) -> Rows:
         preferences, statistics = self._prepare(model)
         raters = preferences.ratings.transposed(self._data.item_count)
-        terms = preferences.ratings.with_values(user_terms(model.similarity, preferences, statistics.means))
+        offsets, items, _ = preferences.ratings
+        terms = Rows(offsets, statistics.places[items], user_terms(model.similarity, preferences, statistics.means))
 
         def measured(first: int, last: int, accumulator: Accumulator) -> Rows:
             neighbours = self._neighbours(model, statistics, accumulator)

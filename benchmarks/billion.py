@@ -6,6 +6,7 @@ every copy of a user has that user's list, and each score is as many times large
 
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +14,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import csv
 
-from benchmarks.measure import SCRATCH, measure, measure_warm, require
+from benchmarks.measure import SCRATCH, THREADS, measure, measure_warm, require
 from benchmarks.recommend import nearkin
 from benchmarks.workloads import WORKLOADS, ratings_file
 
 _USERS = WORKLOADS["dense10m"].users
-_MEMORY = "2G"
+# The packed users are memory-mapped beside this, and take 2.5 GiB.
+_MEMORY = "1G"
 _MOST_BYTES = 4 << 30
 
 
@@ -27,8 +29,12 @@ def _write_copies(folder: Path, copies: int) -> int:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     rows = csv.read_csv(ratings_file("dense10m"), csv.ReadOptions(column_names=["user", "item", "rating"]))
-    for copy in range(copies):
+
+    def write(copy: int) -> None:
         pq.write_table(rows.set_column(0, "user", pc.add(rows["user"], copy * _USERS)), folder / f"{copy:04d}.parquet")
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(write, range(copies)))
     return copies * len(rows)
 
 

@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
+from math import inf
 from pathlib import Path
 from statistics import median
 
@@ -78,9 +79,13 @@ def typical(runs: Sequence[Measurement]) -> Measurement:
     return Measurement(median(seconds), max(peaks), median(cpu_seconds))
 
 
-def race(contenders: Sequence[Contender], repeats: int) -> dict[str, Measurement]:
-    rounds = [[measure_warm(contender) for contender in contenders] for _ in range(repeats)]
-    return {one.name: typical(runs) for one, runs in zip(contenders, zip(*rounds, strict=True), strict=True)}
+def race(contenders: Sequence[Contender], repeats: int, enough_seconds: float = inf) -> dict[str, Measurement]:
+    """In turn. One that has been timed for ``enough_seconds`` runs no more: the machine's wandering has evened out."""
+    runs: dict[str, list[Measurement]] = {one.name: [] for one in contenders}
+    for contender in [*contenders] * repeats:
+        if sum(run.seconds for run in runs[contender.name]) < enough_seconds:
+            runs[contender.name].append(measure_warm(contender))
+    return {name: typical(theirs) for name, theirs in runs.items()}
 
 
 def cold_seconds(contender: Contender) -> float:

@@ -25,6 +25,7 @@ _PEER_OF = {
 # The peer sums in float32, and cuts ties at the hundredth neighbour arbitrarily.
 _TOLERANCE = 1e-4
 _LEAST_AGREEMENT = 0.9
+_ENOUGH_SECONDS = 7
 
 
 def _print_row(job: str, data: str, ours: Measurement, peer_name: str, theirs: Measurement) -> None:
@@ -46,7 +47,7 @@ def _measures(workload: str, repeats: int) -> None:
     ours = {measure: nearkin(source, measure, "--similarity", measure) for measure in _PEER_OF}
     peers = {name: peer(name, source) for name in _PEER_OF.values()}
     in_turn = {one.name: one for measure, name in _PEER_OF.items() for one in (ours[measure], peers[name])}
-    results = race(list(in_turn.values()), repeats)
+    results = race(list(in_turn.values()), repeats, _ENOUGH_SECONDS)
     for measure, name in _PEER_OF.items():
         _print_row(f"`{measure}`", f"`{workload}`", results[measure], name, results[name])
     agreement(ours["cooccurrence"], peers[_PEER_OF["cooccurrence"]])
@@ -54,10 +55,9 @@ def _measures(workload: str, repeats: int) -> None:
 
 
 def _auto(repeats: int) -> None:
-    """Once each: over a run this long, the machine's wandering evens out."""
     source = ratings_file("dense10m")
     ours, theirs = nearkin(source, "auto", "--similarity", "auto"), peer("implicit's ALS", source)
-    results = race([ours, theirs], 1)
+    results = race([ours, theirs], repeats, _ENOUGH_SECONDS)
     ranked = "used" if (ours.output / "reasons").exists() else "learned but not used"
     _print_row(f"`auto`, its ranker {ranked}", "`dense10m`", results["auto"], theirs.name, results[theirs.name])
 
@@ -65,14 +65,14 @@ def _auto(repeats: int) -> None:
 def _public(repeats: int) -> None:
     for name, source in public_ratings().items() if PUBLIC_DATA.is_dir() else ():
         ours, theirs = nearkin(source), peer("similaripy", source)
-        results = race([ours, theirs], 3 * repeats)
+        results = race([ours, theirs], 3 * repeats, _ENOUGH_SECONDS)
         _print_row("`cooccurrence`", name, results[ours.name], theirs.name, results[theirs.name])
 
 
 def _pairs(repeats: int) -> None:
     source = distances.users_file(8000)
     ours, theirs = distances.nearkin(source), distances.peer("DuckDB", source)
-    results = race([ours, theirs], repeats)
+    results = race([ours, theirs], repeats, _ENOUGH_SECONDS)
     _print_row("sorted pairs", "8,000 users", results[ours.name], theirs.name, results[theirs.name])
     distances.check(theirs)
 

@@ -147,6 +147,13 @@ def test_without_times_it_uses_no_signal_of_time(recommend):
     assert np.mean([item % 6 == user % 6 for user, item in firsts(output).items()]) > 0.9
 
 
+def test_held_out_items_bound_the_learning(nearkin, recommend, monkeypatch):
+    monkeypatch.setattr("nearkin.items.stages.learn_ranker.MOST_WANTED", 200)
+    counters = json.loads(nearkin("show", recommend(tasteful(4), **RANKED), "--counters").out)["learn_ranker"]
+    assert counters["FOLDS"] == 1
+    assert 150 < counters["ITEMS_WANTED"] < 250
+
+
 def test_it_sees_what_is_rising(nearkin, recommend):
     random = np.random.default_rng(2)
     days = random.random(5000) * 60

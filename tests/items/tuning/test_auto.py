@@ -1,10 +1,12 @@
 import json
 import shlex
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from nearkin.items.stages.trials import sample_users
+from nearkin.items.tuning import search
 from nearkin.results.result import Result
 from nearkin.storage import locate
 from tests.items.model.reference import DAY, tasteful
@@ -39,6 +41,14 @@ def test_it_samples_large_input_alike_for_any_partitions(nearkin, recommend, mon
     assert choice(outputs[0]) == choice(outputs[1])
     assert {"neighbours": 30, "weight": "log"}.items() <= choice(outputs[0])["model"].items()
     assert 1200 < json.loads(nearkin("show", outputs[0], "--counters").out)["tune"]["ROWS_SAMPLED"] < 1800
+
+
+def test_large_input_gets_fewer_neighbours_and_no_more_items_for_ease_than_sampled_users():
+    most = [search.neighbour_counts({}, 10_000, rows)[-1] for rows in (search.LARGE_ROWS, 10**7, 10**9)]
+    assert (most, search.neighbour_counts({"neighbours": 800}, 10_000, 10**9)) == ([800, 200, 100], [800])
+    sample = SimpleNamespace(vectors={"offsets": np.arange(7) * 40, "items": np.tile(np.arange(40), 6)})
+    cases = [({}, False), ({}, True), ({"ease_items": 30}, True)]
+    assert [search.ease_size(sample, given, is_large=large) for given, large in cases] == [40, 6, 30]
 
 
 def test_it_finds_that_fashions_pass(nearkin, tmp_path):

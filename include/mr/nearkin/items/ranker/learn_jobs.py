@@ -83,18 +83,21 @@ class MakeExamples(Job[tuple[HeldPartition, Past]]):
                 kept = hits.spread(is_checked(hashes[rows]))
                 Examples.of(hits, features, wanted.lengths, plain, kept).to_block().write(to_check)
         task.count("USERS_EXAMINED", len(chosen))
+        task.count("ITEMS_WANTED", all_wanted.lengths[chosen].sum())
         task.count("USERS_LEARNED_FROM", taught)
         return signal_of
 
 
 def make_examples(
-    context: Context[RecommendSettings], fold: str, most_users: int
+    context: Context[RecommendSettings], fold: str, most_users: int, most_wanted: int
 ) -> tuple[list[str], list[int] | None]:
     """The endings of the files' names, and each feature's signal."""
     rows, signals = context.work(f"{fold}hold_out"), context.work(f"{fold}signals")
     held, _ = held_partitions(context, held_files(rows), fold)
     partitions = [(one, Past.of(one.vectors, signals)) for one in held if one.held]
-    users = sum(int(np.count_nonzero(np.diff(Block.read(one.held)["offsets"]))) for one, _ in partitions if one.held)
+    users, wanted = 0, 0
+    for offsets in (Block.read(one.held)["offsets"] for one in held if one.held):
+        users, wanted = users + int(np.count_nonzero(np.diff(offsets))), wanted + int(offsets[-1])
     job = MakeExamples(
         partitions,
         fold,
@@ -102,7 +105,7 @@ def make_examples(
         context.work(f"{fold}cooccurrence").file(POPULARITY),
         SignalFiles.of(signals),
         Model.decided_by(context.work("tune")),
-        most_users / max(1, users),
+        min(most_users / max(1, users), most_wanted / max(1, wanted)),
     )
     notes = context.run(job).mapped
     return [f"{fold}{number:06d}" for number in range(len(notes))], next(filter(None, notes), None)

@@ -13,6 +13,8 @@ from nearkin.items.tuning.holdout import LEAST_USERS
 
 MOST_USERS = 30_000
 """Whose candidates are examined, over all folds. It bounds the learning."""
+MOST_WANTED = 250_000
+"""Of those users' held-out items. A user with many teaches as much as several do, and costs as much."""
 LEAST_USERS_FOR_AUTO = 500
 
 
@@ -27,12 +29,14 @@ def run(context: Context[RecommendSettings]) -> Facts:
     names: list[str] = []
     least = LEAST_USERS if forced else LEAST_USERS_FOR_AUTO
     for fold in FOLDS if context.work("user_vectors").counters["USERS"] * len(FOLDS) >= least else ():
-        room, rows = MOST_USERS - context.counter("USERS_EXAMINED"), context.work(f"{fold}hold_out")
+        users, wanted = MOST_USERS - context.counter("USERS_EXAMINED"), MOST_WANTED - context.counter("ITEMS_WANTED")
         # A fold costs a whole run, which a few more users don't repay.
-        if 2 * room < MOST_USERS or rows.facts["split"] != context.work(f"{first}hold_out").facts["split"]:
+        if 2 * users < MOST_USERS or 2 * wanted < MOST_WANTED:
+            break
+        if context.work(f"{fold}hold_out").facts["split"] != context.work(f"{first}hold_out").facts["split"]:
             break
         if context.work(f"{fold}user_vectors").counters["USERS"]:
-            files, found = make_examples(context, fold, room)
+            files, found = make_examples(context, fold, users, wanted)
             names, signal_of = names + files, signal_of or found
             context.count("FOLDS", 1)
     if signal_of is None or context.counter("USERS_LEARNED_FROM") < least:

@@ -22,6 +22,10 @@ _LADDERS: dict[str, Sequence[float]] = {
 _NEIGHBOURS = [25 * 2**power for power in range(6)]
 _MOST_PAIRS = 10_000_000
 """Of neighbours, over the whole catalogue: beyond this ``auto`` asks for no more than the default."""
+_MOST_TERMS = 2_000_000_000
+"""The same, of ratings times neighbours, which is what scoring every user costs."""
+LARGE_ROWS = 2_500_000
+"""An input with more is far larger than its sample."""
 _ROUNDS = 3
 MOST_MODELS = 150
 """With the limits of the sample, this bounds the work. The last third is kept for EASE."""
@@ -33,15 +37,18 @@ _MOST_EASE_ITEMS = 7000
 _LEAST_GAIN = 0.5
 
 
-def neighbour_counts(given: Mapping[str, Any], item_count: int) -> list[int]:
+def neighbour_counts(given: Mapping[str, Any], item_count: int, rows: int) -> list[int]:
     asked = Model.of(given)
     if "neighbours" in given:
         return [asked.kept_of(item_count)]
-    return [count for count in _NEIGHBOURS if count <= max(asked.kept_of(_MOST_PAIRS), _MOST_PAIRS // item_count)]
+    most = max(asked.kept_of(_MOST_PAIRS), min(_MOST_PAIRS // item_count, _MOST_TERMS // rows))
+    return [count for count in _NEIGHBOURS if count <= most]
 
 
-def ease_size(validation: Validation, given: Mapping[str, Any]) -> int:
-    limit = given.get("ease_items", _MOST_EASE_ITEMS)
+def ease_size(validation: Validation, given: Mapping[str, Any], *, is_large: bool) -> int:
+    """A sample's matrix has no higher rank than it has users, so on large input it judges no more items than that."""
+    users = int(np.count_nonzero(np.diff(validation.vectors["offsets"])))
+    limit = given.get("ease_items", min(users, _MOST_EASE_ITEMS) if is_large else _MOST_EASE_ITEMS)
     return min(int(limit), int((np.bincount(validation.vectors["items"]) >= _LEAST_USERS_FOR_EASE).sum()))
 
 
@@ -53,16 +60,17 @@ class Tuner:
         validation: Validation,
         given: Mapping[str, Any],
         counts: list[int],
+        ease_items: int,
         trials: Trials,
         advance: Callable[[float], None],
     ) -> None:
         self.tried: dict[Model, Array] = {}
         """Each scored user's nDCG."""
         self._validation = validation
-        self._given = given
         self._asked = asked = Model.of(given)
         self._fixed = given.keys() - {"similarity", "ease_items"}
         self._counts = counts
+        self._ease_items = ease_items
         self._trials = trials
         self._advance = advance
         self._allowed = MOST_MODELS * 2 // 3
@@ -79,8 +87,8 @@ class Tuner:
         plain = self._scan(start.but(similarity="cooccurrence"), "similarity", measures)
         finalists = [walks, *(self._until_stable(model, self._tune_measure) for model in dict.fromkeys([other, plain]))]
         self._allowed = len(self.tried) + MOST_MODELS // 3
-        if (size := ease_size(self._validation, self._given)) > 1:
-            finalists.append(self._tune_ease(walks, size))
+        if self._ease_items > 1:
+            finalists.append(self._tune_ease(walks, self._ease_items))
         return _tidied(max(finalists, key=lambda model: self._score(model).mean()), self._asked)
 
     def _tune_measure(self, model: Model) -> Model:

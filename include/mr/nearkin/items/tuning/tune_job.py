@@ -7,10 +7,11 @@ from nearkin.contract.budget import Budget
 from nearkin.contract.context import Context, Facts
 from nearkin.contract.job import Job, Note
 from nearkin.contract.task import Task
+from nearkin.ingest.events.parsed import Parsed
 from nearkin.items.settings import RecommendSettings
 from nearkin.items.similarity import ease
 from nearkin.items.tuning.holdout import LEAST_USERS
-from nearkin.items.tuning.search import Tuner, ease_size, neighbour_counts
+from nearkin.items.tuning.search import LARGE_ROWS, Tuner, ease_size, neighbour_counts
 from nearkin.items.tuning.split_rows import held_files
 from nearkin.items.tuning.validation import Trials, Validation
 from nearkin.items.tuning.wanted import HELD, HeldPartition, held_partitions
@@ -31,6 +32,7 @@ class Tune(Job[None]):
     now: int | None
     given: dict[str, Any]
     neighbour_counts: list[int]
+    is_large: bool
     budget: Budget
     only_digest: bool
 
@@ -41,7 +43,7 @@ class Tune(Job[None]):
         data = Validation.of(self.partitions, self.item_count, self.now, self.given["keep_owned"])
         if data is None or self.only_digest:
             return data and (data.digest(), len(data.scored))
-        size, most = ease_size(data, self.given), self.neighbour_counts[-1]
+        size, most = ease_size(data, self.given, is_large=self.is_large), self.neighbour_counts[-1]
         solving = ease.bytes_needed(size, most) + size * min(size, most) * _BYTES_PER_KEPT_NEIGHBOUR
         # The search changes nothing to fit memory: its choice would then depend on the machine.
         self.budget.require(
@@ -50,9 +52,8 @@ class Tune(Job[None]):
             alone=True,
             remedy="Raise --memory, or lower --ease-items and --neighbours.",
         )
-        tuner = Tuner(
-            data, self.given, self.neighbour_counts, Trials(data, most, task.threads, task.heartbeat), task.advance
-        )
+        trials = Trials(data, most, task.threads, task.heartbeat)
+        tuner = Tuner(data, self.given, self.neighbour_counts, size, trials, task.advance)
         best = tuner.best()
         means = {model: float(values.mean()) for model, values in tuner.tried.items()}
         leaders = {model.similarity: model for model in sorted(means, key=means.__getitem__)}
@@ -74,11 +75,12 @@ def choose(context: Context[RecommendSettings], given: dict[str, Any]) -> Facts 
     if not vectors.counters["USERS"]:
         return None
     partitions, _ = held_partitions(context, held_files(rows), _SAMPLE)
-    counts = neighbour_counts(given, context.work("item_index").facts["items"])
-    job = Tune(partitions, index.facts["items"], vectors.facts["now"], given, counts, context.budget, only_digest=True)
+    size = sum(block.rows for block in Parsed.of(context.work("read_ratings")).blocks if not block.before_window)
+    limits = neighbour_counts(given, context.work("item_index").facts["items"], size), size > LARGE_ROWS
+    job = Tune(partitions, index.facts["items"], vectors.facts["now"], given, *limits, context.budget, only_digest=True)
     choice = None
     if seen := context.run(job, on_driver=True).mapped[0]:
-        key = context.piece_key(seen, given, counts)
+        key = context.piece_key(seen, given, *limits)
         piece = context.find_piece(key) or context.commit_piece(
             key, context.run(replace(job, only_digest=False)).mapped[0]
         )

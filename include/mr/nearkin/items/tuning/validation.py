@@ -15,8 +15,9 @@ from nearkin.contract.block import Block
 from nearkin.evaluation.metrics import per_user
 from nearkin.items.model.definition import Model
 from nearkin.items.model.item_statistics import ItemStatistics
+from nearkin.items.model.measures import MEASURES
 from nearkin.items.model.preferences import Preferences, for_scoring
-from nearkin.items.model.vectors import earlier, never_again, rated, stacked
+from nearkin.items.model.vectors import earlier, in_item_order, never_again, rated, stacked
 from nearkin.items.scoring.lists import Scorer
 from nearkin.items.similarity import ease
 from nearkin.items.similarity.columns import with_own
@@ -71,6 +72,12 @@ class Validation:
         return int(np.minimum(reach, min(neighbours, self.item_count)).sum())
 
 
+def _only_measure(model: Model, name: str) -> Model:
+    """Without the settings that this measure doesn't read, so that models which differ in those share it."""
+    weight = "binary" if MEASURES[name].terms in ("ones", "steps") else model.weight
+    return model.but(similarity=name, weight=weight, ridge=0.0, ease_items=0)
+
+
 class Trials:
     """Scores models with the stages' own code. It keeps its latest measures, which the next model mostly shares."""
 
@@ -81,7 +88,8 @@ class Trials:
         self._most_neighbours = most_neighbours
         self._heartbeat = heartbeat
         self._accumulators = [Accumulator(validation.item_count) for _ in range(threads)]
-        self._scored = lru_cache(4)(lambda model: for_scoring(validation.vectors, model).take(validation.scored))
+        order = in_item_order(validation.vectors)
+        self._scored = lru_cache(4)(lambda model: for_scoring(validation.vectors, model, order).take(validation.scored))
         self._statistics = lru_cache(2)(lambda model: self._prepare(model)[1])
         self._columns = lru_cache(1)(self._find_columns)
         self._measured = lru_cache(2)(self._measure)
@@ -109,7 +117,7 @@ class Trials:
         bare = model.but(blend=0.0, repeat_weight=1.0)
         plain = bare.but(neighbours=self._most_neighbours, half_life=None, alpha=0.0, beta=0.0)
         solved = self._solved(plain) if model.similarity == "ease" else None
-        found = {name: self._measured(bare.but(similarity=name, ridge=0.0, ease_items=0)) for name in model.measures}
+        found = {name: self._measured(_only_measure(bare, name)) for name in model.measures}
 
         def columns(first: int, last: int, accumulator: Accumulator) -> Rows:
             chunk = self._neighbours(model, statistics, accumulator).columns(

@@ -55,6 +55,7 @@ def test_adding_and_looking_up(seed):
     (a, in_a), (b, in_b) = drawn(random, 6, 9), drawn(random, 6, 9)
     parts, accumulator = [rows_of(a, in_a), rows_of(b, in_b)], Accumulator(9)
     assert dense(accumulator.add(parts, [1, 0.5]), 9) == ((a + b / 2).tolist(), (in_a | in_b).tolist())
+    assert dense(accumulator.plus(*parts), 9) == ((a + b).tolist(), (in_a | in_b).tolist())
     assert dense(accumulator.add([beside(parts)]), 9)[0] == (a + b).tolist()
     assert accumulator.look_up(*parts).tolist() == a[in_b].tolist()
 

@@ -81,7 +81,7 @@ def _type_of(value: Any) -> Hashable:
         flags = value.flags.num
         return value.dtype, value.ndim, flags & _C_ORDER or flags & _FORTRAN_ORDER, flags & _WRITEABLE
     if isinstance(value, _NUMBERS):
-        return type(value)
+        return cast(Hashable, type(value))
     if isinstance(value, tuple):
         return type(value), getattr(value, "_fields", None), *map(_type_of, value)
     raise TypeError(f"A kernel takes arrays, numbers, None and tuples of those, and not {type(value).__name__}.")

@@ -131,6 +131,10 @@ class Accumulator:
         left = Rows(np.arange(height + 1) * count, picks, np.tile(weights or [1.0] * count, height))
         return self.multiply(left, uniform(Rows.stack(parts)))
 
+    def plus(self, rows: Rows, few: Rows) -> Rows:
+        """The same sum of two parts, in which no column repeats. It is quicker if the second has few entries."""
+        return Rows(*_plus(*uniform(rows), *uniform(few), self._sums))
+
     def look_up(self, rows: Rows, wanted: Rows) -> Array:
         """The value in ``rows`` at each entry of ``wanted``, or 0."""
         return _look_up(*uniform(rows), *uniform(wanted)[:2], self._sums)
@@ -213,6 +217,29 @@ def _multiply(
                 sums[place] = -0.0
         ends[row + 1] = size
     return ends, columns[:size], values[:size]
+
+
+@kernel
+def _plus(
+    offsets: Array, columns: Array, values: Array, few_offsets: Array, few: Array, extras: Array, sums: Array
+) -> tuple[Array, Array, Array]:
+    ends, size, bits = np.zeros(len(offsets), np.int64), np.uint64(0), sums.view(np.uint64)
+    all_columns, totals = np.empty(len(columns) + len(few), np.uint32), np.empty(len(columns) + len(few))
+    for row in range(len(offsets) - 1):
+        others = range(np.uint64(few_offsets[row]), np.uint64(few_offsets[row + 1]))
+        for entry in others:
+            sums[few[entry]] = extras[entry] + 0.0
+        for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            column = columns[entry]
+            all_columns[size], totals[size], sums[column] = column, values[entry] + 0.0 + sums[column], -0.0
+            size += np.uint64(1)
+        for entry in others:
+            column = few[entry]
+            all_columns[size], totals[size] = column, sums[column]
+            size += np.uint64(bits[column] != _UNTOUCHED)
+            sums[column] = -0.0
+        ends[row + 1] = size
+    return ends, all_columns[:size], totals[:size]
 
 
 @kernel

@@ -56,7 +56,7 @@ def _on_failure(action: Callable[[], None]) -> Callable[[Future[Work]], None]:
 
 
 def _load_compiler(first_stage: Future[Work]) -> None:
-    """Loading numba takes half a second on one core. Meanwhile the first stage reads input, which needs no kernel."""
+    """The linker loads while the first stage opens its input. A stage that is reused ends sooner, and needs none."""
     wait([first_stage], timeout=0.1)
     if not first_stage.done():
         with IMPORTING:

@@ -45,8 +45,11 @@ class Scorer:
     def scores(self, ratings: Rows) -> Rows:
         """Each user's ratings come in item order, which is then the order of every sum."""
         sums, divisors, boosts = self.parts(ratings)
-        scores = sums.with_values(sums.values / divisors) if self.model.scoring == "average" else sums
-        return scores if boosts is None else self.accumulator.add([scores, boosts])
+        scores = self._divided(sums, divisors)
+        return scores if boosts is None else self.accumulator.plus(scores, boosts)
+
+    def _divided(self, sums: Rows, divisors: Array | float) -> Rows:
+        return sums.with_values(sums.values / divisors) if self.model.scoring == "average" else sums
 
     def parts(self, ratings: Rows) -> Parts:
         sums, divisors, boosts = self.accumulator.multiply(ratings, self.columns), 1.0, None
@@ -55,7 +58,7 @@ class Scorer:
         if self.item_at is not None:
             sums = Rows(sums.offsets, self.item_at.take(sums.columns), sums.values)
         if self.model.popularity:
-            best, scales = self.accumulator.largest(sums.with_values(sums.values / divisors), 1), np.ones(sums.height)
+            best, scales = self.accumulator.largest(self._divided(sums, divisors), 1), np.ones(sums.height)
             scales[best.lengths > 0] = best.values
             boosts = self.popular.leading(np.full(sums.height, BOOSTED))
             boosts = boosts.with_values(boosts.spread(scales * self.model.popularity) * boosts.values)

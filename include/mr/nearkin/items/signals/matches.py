@@ -6,6 +6,7 @@ import numpy as np
 
 from nearkin.arrays import Array, read_only
 from nearkin.kernels.compile import kernel
+from nearkin.kernels.intrinsics import prefetch
 from nearkin.kernels.numbering import ABSENT
 from nearkin.kernels.sparse import Rows, uniform
 
@@ -42,23 +43,29 @@ def _by_columns(
     candidates: Array,
     width: int,
 ) -> tuple[Array, Array, Array]:
-    # Entry 0 takes whatever is no candidate.
-    counts, largest = np.zeros(len(candidates) + 1), np.zeros(len(candidates) + 1)
-    causes, entry_of = np.full(len(candidates) + 1, ABSENT, np.uint32), np.zeros(width, np.uint32)
-    largest[0] = np.inf
+    counts, largest = np.zeros(len(candidates)), np.zeros(len(candidates))
+    causes, entry_of = np.full(len(candidates), ABSENT, np.uint32), np.zeros(width, np.uint32)
+    hits = np.empty(width + 1, np.uint64)
     for user in range(len(offsets) - 1):
         for entry in range(candidate_offsets[user], candidate_offsets[user + 1]):
             entry_of[candidates[entry]] = entry + 1
         for had in range(offsets[user], offsets[user + 1]):
-            item = np.int64(items[had])
+            item, weight, found = np.int64(items[had]), weights[had], np.uint64(0)
+            coming = column_offsets[items[min(had + 2, len(items) - 1)]]
+            for line in range(0, 128, 16):
+                prefetch(neighbours, coming + line)
+            # Few neighbours are candidates, and no branch could predict which.
             for term in range(np.uint64(column_offsets[item]), np.uint64(column_offsets[item + 1])):
-                at, value = entry_of[neighbours[term]], weights[had] * similarities[term]
+                hits[found] = term
+                found += np.uint64(entry_of[neighbours[term]] != 0)
+            for hit in range(found):
+                at, value = np.uint64(entry_of[neighbours[hits[hit]]]) - np.uint64(1), weight * similarities[hits[hit]]
                 counts[at] += 1
                 if value > largest[at]:
                     largest[at], causes[at] = value, item
         for entry in range(candidate_offsets[user], candidate_offsets[user + 1]):
             entry_of[candidates[entry]] = 0
-    return counts[1:], largest[1:], causes[1:]
+    return counts, largest, causes
 
 
 @kernel

@@ -103,8 +103,9 @@ def _along(
     for user in range(len(norms)):
         total[:] = 0
         for entry in range(offsets[user], offsets[user + 1]):
+            item, weight = items[entry], weights[entry]
             for axis in range(DIMENSIONS):
-                total[axis] += weights[entry] * vectors[items[entry], axis]
+                total[axis] += weight * vectors[item, axis]
         norms[user] = np.sqrt((total * total).sum())
         for entry in range(candidate_offsets[user], candidate_offsets[user + 1]):
             # Summed by halves: a fixed order that still vectorises.

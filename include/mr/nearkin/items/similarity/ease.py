@@ -46,6 +46,7 @@ def solve(partitions: Iterable[Rows], users: Array, model: Model, heartbeat: Cal
 
 
 def _gram(partitions: Iterable[Rows], covered: Array, item_count: int, heartbeat: Callable[[], None]) -> Array:
+    """Only the upper triangle."""
     gram: Array = np.zeros((len(covered), len(covered)))
     place_of = np.full(item_count, len(covered), np.uint32)
     place_of[covered] = np.arange(len(covered))
@@ -53,7 +54,8 @@ def _gram(partitions: Iterable[Rows], covered: Array, item_count: int, heartbeat
         heartbeat()
         places = place_of[ratings.columns]
         users = Rows(ratings.offsets, places, ratings.values.astype(np.float64)).where(places < len(covered))
-        _add_products(*users.transposed(len(covered)), *users, gram)
+        items = users.transposed(len(covered))
+        _add_products(*items, *items.transposed(users.height), gram)
     return gram
 
 
@@ -61,13 +63,15 @@ def _gram(partitions: Iterable[Rows], covered: Array, item_count: int, heartbeat
 def _add_products(
     item_offsets: Array, users: Array, ratings: Array, offsets: Array, items: Array, values: Array, gram: Array
 ) -> None:
-    """Each cell is added to in user order, so its sum doesn't depend on the partitions."""
+    """Each cell is added to in user order, so its sum doesn't depend on the partitions. Users' items ascend."""
+    starts = offsets[:-1].copy()
     for item in range(len(gram)):
         row = gram[item]
         for entry in range(item_offsets[item], item_offsets[item + 1]):
             user, rating = np.int64(users[entry]), ratings[entry]
-            for term in range(np.uint64(offsets[user]), np.uint64(offsets[user + 1])):
+            for term in range(np.uint64(starts[user]), np.uint64(offsets[user + 1])):
                 row[items[term]] += rating * values[term]
+            starts[user] += 1
 
 
 def _inverse(gram: Array, ridge: float) -> Array:

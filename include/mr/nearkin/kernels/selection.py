@@ -108,7 +108,7 @@ def settle_ranks(
             depth += 1
             continue
         for entry in range(low + _ONE, high if high > first else low):
-            value, column, place = values[entry], columns[entry], entry
+            value, column, place = values[entry], columns[entry], np.uint64(entry)
             while place > low and outranks(value, column, values[place - _ONE], columns[place - _ONE]):
                 values[place], columns[place] = values[place - _ONE], columns[place - _ONE]
                 place -= _ONE

@@ -288,10 +288,10 @@ def _largest(
             if size >= most + most + batch:
                 settle_ranks(held, held_columns, size, most - one, most, stack)
                 size, floor = most, held[most - one]
-        place = one
-        while place < size and outranks(held[place - one], held_columns[place - one], held[place], held_columns[place]):
-            place += one
-        if place < size and (ranked or size >= most):
+        run = one
+        while run < size and outranks(held[run - one], held_columns[run - one], held[run], held_columns[run]):
+            run += one
+        if run < size and (ranked or size >= most):
             settle_ranks(held, held_columns, size, np.uint64(0) if ranked else most - one, min(size, most), stack)
         end = np.uint64(ends[row])
         for place in range(min(size, most)):

@@ -37,7 +37,7 @@ def _parse(data: Array, delimiter: int, whole: Array, integers: Array, fractions
     at, one = np.uint64(0), np.uint64(1)
     for row in range(integers.shape[1]):
         for column in range(len(whole)):
-            start, value = at, 0
+            start, value = at, np.int64(0)
             while np.uint8(data[at] - _ZERO) < 10:
                 value, at = 10 * value + np.int64(data[at]) - _ZERO, at + one
             digits = np.int64(at - start)

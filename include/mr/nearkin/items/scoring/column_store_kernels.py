@@ -161,10 +161,8 @@ def best_items(users: JoinedUsers, store: ColumnStore, first: int, last: int, to
     kept_offsets = np.zeros(last - first + 1, np.int64)
     items, scores = np.empty((last - first) * top, np.uint32), np.empty((last - first) * top)
     cell_lanes = np.empty(_power_of_two(2 * top + 8), np.uint32)
-    lane_keys, sketch = (
-        np.empty(len(cell_lanes), np.int64),
-        np.empty(_power_of_two(max(len(tail), 2 * top + 8)), np.uint32),
-    )
+    lane_keys = np.empty(len(cell_lanes), np.int64)
+    sketch = np.empty(_power_of_two(max(len(tail), len(cell_lanes))), np.uint32)
     hits, met = np.empty(len(tail) + 1, np.uint64), np.empty(len(tail) + 1, np.uint32)
     # 0 for an item with no sum yet, 1 for one that is being summed, and 2 for one that the user has.
     states = np.zeros(len(tail), np.uint8)
@@ -174,7 +172,7 @@ def best_items(users: JoinedUsers, store: ColumnStore, first: int, last: int, to
         earlier = range(users.earlier_offsets[user], users.earlier_offsets[user + 1])
         for place in range(HEAD):
             head[place] = 0.0
-        bound, total, tail_length = 0.0, 0.0, 0
+        bound, total, tail_length = 0.0, 0.0, np.int64(0)
         for entry in entries:
             prefetch(references, keys[min(entry + np.uint64(2 * _AHEAD), last_entry)])
             coming = references[keys[min(entry + np.uint64(_AHEAD), last_entry)]]
@@ -207,7 +205,7 @@ def best_items(users: JoinedUsers, store: ColumnStore, first: int, last: int, to
 
         floor = best_scores[top - 1] if size == top else _LEAST_SCORE
         if bound >= floor:
-            cells = sketch[: min(_power_of_two(max(2 * tail_length, len(cell_lanes))), len(sketch))]
+            cells = sketch[: min(_power_of_two(max(2 * int(tail_length), len(cell_lanes))), len(sketch))]
             cells[:], mask = 0, np.uint32(len(cells) - 1)
             # With magnitudes beyond these, all cells stay 0 and all items are summed.
             scale = _SKETCH_TOTAL / total if 1e-200 < total < 1e200 and tail_length < _SKETCH_TOTAL else 0.0
@@ -229,7 +227,7 @@ def best_items(users: JoinedUsers, store: ColumnStore, first: int, last: int, to
             for at in earlier:
                 states[users.earlier_places[at]] = 2
             # The cells from the likely floor up come first. If the list then ends below it, the others follow.
-            high, needed = _TOP_CELL, np.int64(min(floor * scale, _SKETCH_TOTAL)) if scale else 0
+            high, needed = _TOP_CELL, int(min(floor * scale, _SKETCH_TOTAL)) if scale else 0
             low = max(low, needed)
             while low < high:
                 found = np.uint64(0)
@@ -249,7 +247,7 @@ def best_items(users: JoinedUsers, store: ColumnStore, first: int, last: int, to
                     if score >= floor:
                         size = offer(best_scores, best, size, score, met[hit] - HEAD)
                         floor = best_scores[top - 1] if size == top else floor
-                low, high = np.int64(min(floor * scale, _SKETCH_TOTAL)) if scale else 0, low
+                low, high = int(min(floor * scale, _SKETCH_TOTAL)) if scale else 0, low
             for entry in entries:
                 own = references[keys[entry]].place
                 tail[own], states[own] = 0.0, 0

@@ -10,6 +10,7 @@ from nearkin.errors import InputError
 from nearkin_airflow.hooks.connections import bucket_login
 from nearkin_airflow.site import load_config
 from sandbox.bucket import SECRET
+from tests.airflow.page_visits import Visitor
 from tests.airflow.test_operators import Run
 from tests.runs.outputs import DAYS, snapshot
 
@@ -22,6 +23,10 @@ kind = "user_distances"
 settings.input = "profiles"
 export.to = "pairs.csv"
 airflow.retries = 0
+[pipelines.books]
+kind = "item_recommendations"
+catalogue = "titles.csv"
+settings.input = "ratings"
 """
 PAIRS = b"distance,id1,id2\n5.0,1,2\n"
 
@@ -55,7 +60,7 @@ def site(bucket, s3_endpoint, tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_each_task_has_an_empty_folder_of_its_own_and_the_page_shows_the_result(site, bucket, monkeypatch):
+def test_each_task_has_an_empty_folder_of_its_own(site, bucket, monkeypatch):
     run = Run(site, day=DAYS[0])
     sensor = run.dag.get_task("wait_for_input")
     assert not sensor.poke(run.context("wait_for_input"))
@@ -69,6 +74,33 @@ def test_each_task_has_an_empty_folder_of_its_own_and_the_page_shows_the_result(
         run.execute(task)
         assert all(file.suffix == ".turns" for file in folder.iterdir())
     assert (bucket / "pairs.csv").read_bytes() == PAIRS
+
+
+def test_the_page_needs_only_a_connection_that_can_read(
+    site, bucket, s3_endpoint, nearkin, worked_example, monkeypatch
+):
+    (bucket / "titles.csv").write_bytes(b"item,title\n101,Dune\n104,Emma\n")
+    (bucket / f"ratings/dt={DAYS[0]}/rows.csv").write_bytes(worked_example.read_bytes())
+    for day, top in [(DAYS[0], 1), (DAYS[1], 10)]:
+        (bucket / f"ratings/dt={day}/_SUCCESS").write_bytes(b"")
+        nearkin("recommend", "--config", site / "nearkin.toml", "--pipeline", "books", "--day", day, "--top", top)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "stranger")
+    monkeypatch.setenv("AIRFLOW_CONN_STORE", connection(s3_endpoint, "reader"))
+    visitor = Visitor()
+    assert (visitor.open().badges("books"), visitor.open().badges("near")) == (["Published"], ["No result yet"])
+    assert {day: visitor.open("books").calendar()[day] for day in DAYS[:2]} == dict.fromkeys(DAYS[:2], "published")
+    lists = visitor.open("books/look-up", user="1").lists()
+    assert (
+        lists["Recommended"][0] == ["1", "Emma 104", "33.5"] and ["Dune 101", "5", DAYS[0]] in lists["Recent history"]
+    )
+    assert len(lists["Recommended"]) == 4
+    assert len(visitor.open("books/look-up", user="1", day=DAYS[0]).lists()["Recommended"]) == 1
+    assert ["top", "10", "1"] in visitor.open("books/compare").rows("settings")
+    assert "partial_multiply" in visitor.open("books/run").text()
+
+    monkeypatch.setenv("AIRFLOW_CONN_STORE", connection(s3_endpoint, "stranger"))
+    assert visitor.open().badges("books") == ["Unreadable"]
+    assert "denied access" in visitor.open("books", 503).text()
 
 
 def test_a_sensor_that_is_denied_does_not_wait(site, s3_endpoint, monkeypatch):

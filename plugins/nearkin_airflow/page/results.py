@@ -62,7 +62,7 @@ class Results:
     @cached_property
     def _versions(self) -> dict[str, str]:
         """Of each day's manifest."""
-        files = {day: self.output.manifest(day) for day in self.output.days()}
+        files = self.output.manifests()
         entries = next(iter(files.values())).parent.entries() if files else []
         versions = {entry.name: entry.version for entry in entries}
         return {day: versions[file.name] for day, file in files.items() if file.name in versions}

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import time
@@ -19,6 +20,7 @@ INSTALL = "micromamba create -y -p var/seaweedfs -c conda-forge 'seaweedfs>=4.18
 
 _INSTALLED = Path(__file__).parents[1] / "var/seaweedfs/bin"
 _RIGHTS = {"writer": ["Read", "List", "Write"], "reader": ["Read", "List"], "stranger": ["Read:elsewhere"]}
+_PARTS = ("s3", "filer", "master", "volume")
 _STARTING_SECONDS = 120
 
 
@@ -41,7 +43,7 @@ def environment(endpoint: str, key: str = "writer") -> dict[str, str]:
 
 
 @contextmanager
-def serving(ports: Sequence[int] = ()) -> Iterator[str]:
+def serving(ports: Sequence[int] = (), cores: int | None = None) -> Iterator[str]:
     """Gives the endpoint of a server with one empty bucket. It takes eight ports: these, or any that are free."""
     with TemporaryDirectory(prefix="seaweedfs-") as name:
         folder, ports = Path(name), ports or _free_ports(8)
@@ -50,14 +52,14 @@ def serving(ports: Sequence[int] = ()) -> Iterator[str]:
             for key, rights in _RIGHTS.items()
         ]
         (folder / "s3.json").write_text(json.dumps({"identities": identities}))
-        names = [f"{part}.port{grpc}" for grpc in ("", ".grpc") for part in ("s3", "filer", "master", "volume")]
+        names = [f"{part}.port{grpc}" for grpc in ("", ".grpc") for part in _PARTS]
         command = [str(program()), "server", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", f"-dir={folder}"]
         command += [f"-{name}={port}" for name, port in zip(names, ports, strict=True)]
         command += ["-master.peers=none", "-master.telemetry=false", "-volume.max=32", "-volume.minFreeSpace=0"]
         command += ["-s3", f"-s3.config={folder}/s3.json", "-s3.port.iceberg=0", f"-s3.localSocket={folder}/s3.sock"]
         command += [f"-filer.localSocket={folder}/filer.sock"]
         # It shares its cores with its clients, and Go would spend much of its time on collecting a small heap.
-        variables = os.environ | {"GOGC": "400"}
+        variables = os.environ | {"GOGC": "400"} | ({"GOMAXPROCS": str(cores)} if cores else {})
         with (
             (folder / "log").open("w") as log,
             subprocess.Popen(command, cwd=folder, env=variables, stdout=log, stderr=log) as server,
@@ -71,6 +73,9 @@ def serving(ports: Sequence[int] = ()) -> Iterator[str]:
                 yield f"http://127.0.0.1:{ports[0]}"
             finally:
                 server.kill()
+                # No option moves these into its folder.
+                for part, port in zip(_PARTS, ports[len(_PARTS) :], strict=True):
+                    Path(f"/tmp/seaweedfs-{part}-grpc-{port}.sock").unlink(missing_ok=True)
 
 
 def _free_ports(count: int) -> list[int]:
@@ -91,6 +96,7 @@ def _make_bucket(s3_port: int, filer_port: int) -> bool:
 if __name__ == "__main__":
     if program() is None:
         raise SystemExit(f"This needs SeaweedFS: {INSTALL}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), serving() as address:
         print(*(f"export {name}={value}" for name, value in environment(address).items()), sep="\n", flush=True)
         Event().wait()

@@ -25,7 +25,8 @@ def point_at(monkeypatch, endpoint, key="writer"):
 def s3_endpoint():
     if sandbox.program() is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs SeaweedFS: {sandbox.INSTALL}")
-    with sandbox.serving() as endpoint:
+    # With more, it spends much of its time on waking its threads.
+    with sandbox.serving(cores=1) as endpoint:
         yield endpoint
 
 

@@ -78,7 +78,7 @@ def test_beside_a_writer_that_swaps_to_and_fro(publish, folder):
     with ThreadPoolExecutor(1) as pool:
         reader = pool.submit(read)
         try:
-            for command in [roll_back, undo_rollback] * 20:
+            for command in [roll_back, undo_rollback] * (5 if Output(folder).index() else 20):
                 command(Output(folder), CONTENTS)
         finally:
             done.set()

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import signal
+from functools import partial
 from itertools import product
 
 import pyarrow as pa
@@ -174,10 +175,13 @@ def each_disaster(interrupted, output, command):
     pytest.fail("The command never ends.")
 
 
-def disasters(test):
-    cases = [(killed, "folder"), (disk_filled, "folder"), (cut_off, "bucket")]
+def disasters(test, *, in_bucket=True):
+    cases = [(killed, "folder"), (disk_filled, "folder"), *([(cut_off, "bucket")] if in_bucket else [])]
     test = pytest.mark.parametrize(("interrupted", "output"), cases, indirect=["output"])(test)
     return pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")(test)
+
+
+disasters_in_a_folder = partial(disasters, in_bucket=False)
 
 
 def printed(output, day=None):

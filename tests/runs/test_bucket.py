@@ -6,16 +6,21 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import duckdb
 import pytest
 
+from nearkin.app.running import run_pipeline
+from nearkin.distances.pipeline import USER_DISTANCES
+from nearkin.distances.settings import DistanceSettings
 from nearkin.engines.local.budget import make_budget
 from nearkin.errors import NearkinError
 from nearkin.items.contents import CONTENTS
 from nearkin.items.pipeline import ITEM_RECOMMENDATIONS
 from nearkin.results.output import Output
+from nearkin.results.result import Result
 from nearkin.runs.plan import Plan
 from nearkin.runs.rollback import roll_back
 from nearkin.runs.swap.in_bucket import BucketSwaps
@@ -24,7 +29,16 @@ from nearkin.storage.buckets.client import Bucket
 from sandbox.bucket import SECRET
 from tests.buckets import point_at
 from tests.items.reference import brute_force
-from tests.runs.outputs import DAYS, let_lease_lapse, manifest_of, snapshot, tables_of
+from tests.runs.outputs import (
+    DAYS,
+    cut_off,
+    each_disaster,
+    let_lease_lapse,
+    manifest_of,
+    snapshot,
+    stored_tables,
+    tables_of,
+)
 from tests.serving import served
 
 pytest_plugins = ["tests.buckets"]
@@ -79,6 +93,30 @@ def test_tasks_share_nothing_but_the_bucket(bucket, output, tmp_path):
         folder.rmdir()
     assert tables_of(output) == brute_force(NEW)
     assert not any(SECRET.encode() in data for data in snapshot(output).values())
+
+
+def test_a_run_that_is_cut_off_at_any_step(nearkin, bucket, output):
+    """Every stage commits in the same way, so the shortest pipeline stands for all."""
+
+    def run(x):
+        file = upload(bucket / f"{x}.csv", [("id", "x"), (1, 0), (2, x)])
+        return partial(run_pipeline, USER_DISTANCES, DistanceSettings(input=str(file), output=str(output)))
+
+    def distance():
+        (only,) = Result.open(output).read("distances")["distance"].to_pylist()
+        return only
+
+    run(3)()
+    again, outcomes = run(5), []
+    for _ in each_disaster(cut_off, output, again):
+        outcomes.append(distance())
+        again()
+        assert distance() == 5
+        assert stored_tables(output, "distances") == 2
+    nearkin("rollback", output)
+    assert distance() == 3
+    assert outcomes == sorted(outcomes)
+    assert {*outcomes} == {3, 5}
 
 
 def test_the_guides_query_reads_the_newest_result_alone(publish, output, tmp_path):

@@ -13,7 +13,8 @@ from tests.runs.outputs import (
     anywhere,
     at,
     chain,
-    disasters,
+    cut_off,
+    disasters_in_a_folder,
     each_disaster,
     printed,
     snapshot,
@@ -102,10 +103,20 @@ def test_it_does_not_go_back_to_a_damaged_result(nearkin, publish, output):
     assert nearkin("show", output).out == shown
 
 
-@disasters
+@disasters_in_a_folder
 @pytest.mark.parametrize("days", [(None, None), (DAYS[0], DAYS[1])], ids=["replaced", "next day"])
 @pytest.mark.parametrize("undoing", [False, True], ids=["rollback", "undo"])
-def test_a_disaster_at_any_step(nearkin, publish, output, tmp_path, interrupted, days, undoing):
+def test_a_disaster_at_any_step(nearkin, publish, output, interrupted, days, undoing):
+    check_each_disaster(publish, nearkin, output, interrupted, days, undoing)
+
+
+@pytest.mark.parametrize(("days", "undoing"), [((None, None), True), (DAYS[:2], False)], ids=["swap in", "swap out"])
+@pytest.mark.parametrize("output", ["bucket"], indirect=True)
+def test_a_disaster_at_any_step_in_a_bucket(nearkin, publish, output, days, undoing):
+    check_each_disaster(publish, nearkin, output, cut_off, days, undoing)
+
+
+def check_each_disaster(publish, nearkin, output, interrupted, days, undoing):
     first, second = publish(0, days[0]), publish(1, days[1])
     at(output / "_work").remove()
     if undoing:

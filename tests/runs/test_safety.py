@@ -27,7 +27,7 @@ from nearkin.runs.runner import run_stages
 from nearkin.storage import locate
 from nearkin.storage.local import LocalLocation
 from tests.items.reference import brute_force, table_rows, write_rows
-from tests.runs.outputs import anywhere, at, disasters, each_disaster, manifest_of, tables_of
+from tests.runs.outputs import anywhere, at, disasters_in_a_folder, each_disaster, manifest_of, tables_of
 
 pytest_plugins = ["tests.buckets"]
 
@@ -208,26 +208,18 @@ def test_the_later_request_wins(tmp_path, output):
     assert tables_of(output) == brute_force(OLD)
 
 
-@disasters
+@disasters_in_a_folder
 def test_a_disaster_at_any_step(tmp_path, interrupted, output):
     old, new, place = brute_force(OLD), brute_force(NEW), Output(at(output))
-    file = write_rows(tmp_path / "new.csv", NEW)
-    run = partial(recommend, file, output, day=DAY)
-    if not isinstance(output, Path):
-        # Every stage commits in the same way, so one with pieces and one with a table stand for all.
-        run()
-        for name in ("_results.json", "_work/read_ratings", "_work/partial_multiply"):
-            (output / name).remove()
+    run = partial(recommend, write_rows(tmp_path / "new.csv", NEW), output, day=DAY)
     recommend(write_rows(tmp_path / "old.csv", OLD), output, day=DAY)
     outcomes = []
     for _ in each_disaster(interrupted, output, run):
-        if isinstance(output, Path):
-            # Even before anything recovers, the tables that are there belong to one result.
-            folders = [output / table / f"dt={DAY}" for table in TABLES]
-            there = {number: table_rows(folder) for number, folder in enumerate(folders) if folder.exists()}
-            assert any(all(result[number] == rows for number, rows in there.items()) for result in (old, new))
-        seen = read_without_work(output, tmp_path / "aside") if isinstance(output, Path) else tables_of(output, DAY)
-        outcomes.append([old, new].index(seen))
+        # Even before anything recovers, the tables that are there belong to one result.
+        folders = [output / table / f"dt={DAY}" for table in TABLES]
+        there = {number: table_rows(folder) for number, folder in enumerate(folders) if folder.exists()}
+        assert any(all(result[number] == rows for number, rows in there.items()) for result in (old, new))
+        outcomes.append([old, new].index(read_without_work(output, tmp_path / "aside")))
         run()
         assert tables_of(output, DAY) == new
         roll_back(place, CONTENTS)

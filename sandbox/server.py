@@ -43,6 +43,8 @@ class AirflowServer:
             self._wait_until_healthy("dag_processor")
             # Its log server would listen on every interface. With local tasks, the API server reads the files itself.
             self._launch("scheduler", "--skip-serve-logs")
+            # The API server builds the tasks' routes when it is first asked for one, and meanwhile answers nobody.
+            httpx.get(f"{self.home.url}/execution/health", timeout=_START_SECONDS, trust_env=False)
             self._wait_until_healthy("scheduler")
         except BaseException:
             self.stop()

@@ -51,7 +51,8 @@ def form_params(model: type[JobSettings], values: Mapping[str, Any], connections
     inputs = [name for name in model.sources() if sections[name] is None and values.get(name)]
     leading = [name for name in (*_LEADING, *inputs) if name in sections]
     params = {}
-    for name in dict.fromkeys([*leading, REPLACE_RESULT, *sections]):
+    # Headings come in the order of their first fields, and that of the output is the least needed.
+    for name in dict.fromkeys([*leading, REPLACE_RESULT, *sorted(sections, key="output".__eq__)]):
         if name == REPLACE_RESULT:
             params[name] = Param(False, _REPLACE_HELP, type="boolean", title=name)
             continue

@@ -146,6 +146,7 @@ def test_the_form_leads_with_a_few_settings_and_folds_all_the_others(shop, name,
     form = deployment.form()
     assert [name for name in form if "section" not in form.get_param(name).schema] == leading == [*form][: len(leading)]
     assert {*form} == {*deployment.pipeline.settings.offered(), "replace_result"} - {"database"}
+    assert [*dict.fromkeys(form.get_param(name).schema.get("section") for name in form)][-1] == "Housekeeping"
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self._tree.start(tag, {name: value or "" for name, value in attributes})
-        if tag in ("input", "img"):
+        if tag in ("input", "img", "wbr"):
             self._tree.end(tag)
 
     def handle_endtag(self, tag):

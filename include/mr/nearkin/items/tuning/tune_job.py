@@ -1,5 +1,6 @@
 """The search of ``auto``, as one task. Its choice is a piece, which any run with the same sample shares."""
 
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -52,9 +53,9 @@ class Tune(Job[None]):
             alone=True,
             remedy="Raise --memory, or lower --ease-items and --neighbours.",
         )
-        trials = Trials(data, most, task.threads, task.heartbeat)
-        tuner = Tuner(data, self.given, self.neighbour_counts, size, trials, task.advance)
-        best = tuner.best()
+        with closing(Trials(data, most, task.threads, task.heartbeat)) as trials:
+            tuner = Tuner(data, self.given, self.neighbour_counts, size, trials, task.advance)
+            best = tuner.best()
         means = {model: float(values.mean()) for model, values in tuner.tried.items()}
         leaders = {model.similarity: model for model in sorted(means, key=means.__getitem__)}
         return {

@@ -111,6 +111,11 @@ class Trials:
         costs = Scorer(model, rows, popular, self._accumulators[0]).costs(ratings)
         return per_user(self._in_threads(lists, costs), data.wanted, TOP, self._accumulators[0])["ndcg"]
 
+    def close(self) -> None:
+        """The caches refer back to this, so nothing else would free them before the next stages need the room."""
+        for kept in (self._scored, self._statistics, self._columns, self._measured, self._solved):
+            kept.cache_clear()
+
     def _find_columns(self, model: Model) -> tuple[Rows, Popular]:
         statistics = self._statistics(Model(weight=model.weight, half_life=model.half_life))
         # What is applied after the measures is set aside, so that it doesn't spoil their reuse.

@@ -108,6 +108,11 @@ services:
     command: [airflow, dag-processor]
     healthcheck: { <<: *patient, test: [CMD, airflow, jobs, check, --job-type, DagProcessorJob, --local] }
 
+# Docker's name for a container's address ends in the network's name. The default has an underscore, which Java
+# doesn't accept in a host name.
+networks:
+  default: { name: nearkin }
+
 volumes:
   airflow:
   datanode:

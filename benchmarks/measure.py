@@ -51,6 +51,8 @@ def measure(contender: Contender, environment: Mapping[str, str] | None = None) 
 
 def measure_command(contender: Contender, environment: Mapping[str, str] | None = None) -> Measurement:
     """With its output as it is."""
+    # Or the disk would still be writing the last contender's files.
+    os.sync()
     with tempfile.NamedTemporaryFile("r") as usage:
         started = time.perf_counter()
         finished = subprocess.run(

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from nearkin.contract.block import Block
 from nearkin.items.model.definition import Model
@@ -48,3 +50,15 @@ def test_the_neighbours_are_those_of_all_the_pairs(monkeypatch, similarity, opti
     assert sizes and (model.half_life or all(2 * after < before for before, after in sizes))
     monkeypatch.setattr(shortlist.Shortlist, "of", lambda *_: None)
     assert quick == neighbours_of(model)
+
+
+@given(st.integers(0, 2**32))
+def test_every_pair_that_ties_with_the_last_place_stays(seed):
+    random = np.random.default_rng(seed)
+    size, keep = int(random.integers(1, 400)), int(random.integers(1, 40))
+    values = random.choice([np.nan, np.inf, -np.inf, *random.normal(size=random.integers(1, 200))], size)
+    values = np.sort(values)[:: random.choice([1, -1])] if random.random() < 0.5 else values
+    row = Rows(np.array([0, size]), np.arange(size, dtype=np.uint32), values)
+    kept = shortlist.Shortlist(None, USERS)(row, np.ones(1), keep)
+    last = min(np.sort(values[~np.isnan(values)])[-keep:], default=np.inf)
+    assert set(np.flatnonzero(values >= last)) <= set(kept.columns)

@@ -72,7 +72,7 @@ class Neighbours:
                 own = about[places[start:stop]]
                 if shortlist and keep < width:
                     # One more, since an item is among its own pairs.
-                    sums = shortlist(sums, own, keep + 1, self.accumulator)
+                    sums = shortlist(sums, own, keep + 1)
                 values = measure.value(sums.values, sums.spread(own), about.take(sums.columns), self.user_count)
                 if scale is not None:
                     values = values * scale.take(sums.columns)
@@ -87,8 +87,7 @@ class Neighbours:
             measure, order = MEASURES[name], self.statistics.by_users
             about = measure.about_item(self.statistics, self.model)[order]
             scale = None if measure.decays_by_term or self.model.half_life is None else self.statistics.freshness[order]
-            shortlist = Shortlist.of(measure, about, np.ones(len(order)) if scale is None else scale, self.user_count)
-            self._prepared[name] = about, scale, shortlist
+            self._prepared[name] = about, scale, Shortlist.of(measure, about, scale, self.user_count)
         return self._prepared[name]
 
     def _own_terms(self, name: str, first: int, raters: Rows, users: Rows) -> Array:

@@ -20,6 +20,8 @@ settings.register_profile(
     "nearkin", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("nearkin")
+# A test that names a bucket by mistake must not ask the machine's cloud for credentials.
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 PROJECT = Path(__file__).parents[1]
 

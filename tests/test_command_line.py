@@ -25,7 +25,7 @@ def test_help_imports_nothing_heavy(verb):
         (["--output", "o", "--timezone", "Mars/Olympus"], "IANA"),
         (["--output", "o", "--columns", "user=1"], "user=A,item=B"),
         (["--output", "o", "--pipeline", "shop"], "--config"),
-        (["--output", "s3://bucket/o"], "hdfs://"),
+        (["--output", "ftp://host/o"], "hdfs://"),
     ],
 )
 def test_bad_usage_names_the_setting(nearkin, worked_example, tmp_path, monkeypatch, options, cause):

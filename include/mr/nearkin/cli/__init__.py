@@ -22,6 +22,7 @@ def run_command(arguments: Sequence[str]) -> int:
     except (NearkinError, OSError) as error:
         from nearkin.cli.terminal import printable
 
-        print(f"nearkin: {printable(str(error))}", file=sys.stderr)
+        message = str(error).removeprefix(f"[Errno {error.errno}] " if isinstance(error, OSError) else "")
+        print(f"nearkin: {printable(message)}", file=sys.stderr)
         return 2 if isinstance(error, InputError | PermissionError) else 1
     return 0

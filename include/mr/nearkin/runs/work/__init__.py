@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from nearkin.contract.checksums import checksum
-from nearkin.contract.task import Destination
+from nearkin.contract.destination import Destination
 from nearkin.contract.work import Work
 from nearkin.results.current import table_folder
 from nearkin.results.manifest import table_key

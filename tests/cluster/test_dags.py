@@ -20,6 +20,7 @@ from nearkin.app.running import run_pipeline
 from nearkin.app.samples.readers import write_readers
 from nearkin.engines.hadoop.client import Client
 from nearkin.engines.hadoop.settings import HadoopSettings
+from nearkin.results.output import Output
 from nearkin.results.result import Result
 from tests.airflow.harness import Live, Site, wait_for
 from tests.cluster.conftest import NAMENODES
@@ -173,6 +174,7 @@ def test_items_wait_for_their_input_and_outlive_a_worker(dags, zone, trap):
 
 
 def test_friends_outlive_the_holder_of_their_lease(dags, zone):
+    Output(zone / "results/friends").claim("friend_recommendations", str(DAY), [])
     lease = zone / "results/friends/_lease"
     holding = f"from nearkin.storage import locate\nwith locate('{lease}').lease(): print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", holding], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:

@@ -30,8 +30,11 @@ def java(cluster, tmp_path_factory):
 
 
 def test_vectors_that_hadoop_wrote_are_read(java, nearkin, hdfs, tmp_path):
-    java("write", *(hdfs / name for name in COMPRESSIONS))
-    for name in COMPRESSIONS:
+    # Hadoop 3.3 writes gzip only with its native library, which Maven doesn't have.
+    has_gzip = not subprocess.check_output([HADOOP, "version"], text=True).startswith("Hadoop 3.3.")
+    names = [name for name in COMPRESSIONS if has_gzip or "gzip" not in name]
+    java("write", *(hdfs / name for name in names))
+    for name in names:
         nearkin("distances", hdfs / name, "--output", tmp_path / name, "--max-distance", 0)
         assert rows(read_table(tmp_path / name, "vectors")) == USERS, name
 

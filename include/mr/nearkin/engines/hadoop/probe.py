@@ -52,7 +52,7 @@ class Probe(Job[int]):
 
     numbers: Location
     task_bytes: int
-    """The reducer reserves this much, as the largest task may, and gives YARN the time to object."""
+    """What the largest task may use."""
 
     def splits(self) -> Sequence[int]:
         return [0]
@@ -62,10 +62,15 @@ class Probe(Job[int]):
 
     def map(self, split: int, task: Task) -> Note:
         task.emit(0, Block(values=np.frombuffer(task.side_input(self.numbers), np.uint8)))
+        self._let_yarn_object()
         return {"node": platform.node(), "packages": os.path.realpath(np.__path__[0] + "/.."), "versions": versions()}
 
     def reduce(self, key: int, blocks: Iterable[Block], task: Task) -> Note:
         with task.create("total") as file:
             file.write(b"%d" % sum(_total(block["values"]) for block in blocks))
+        self._let_yarn_object()
+
+    def _let_yarn_object(self) -> None:
+        """Mappers and reducers have Java options of their own, so each holds its memory for a while."""
         _reserved = np.empty(self.task_bytes, np.uint8)
         time.sleep(_TWO_MEMORY_CHECKS_SECONDS)

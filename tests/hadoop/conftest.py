@@ -83,8 +83,11 @@ def upload(hdfs):
 
 def assert_same_result(ours, theirs):
     assert ours.manifest.tables.keys() == theirs.manifest.tables.keys()
-    for table in theirs.manifest.tables:
-        assert ours.read(table).equals(theirs.read(table)), table
+    for table, made in theirs.manifest.tables.items():
+        if table == "plots":
+            assert ours.manifest.tables[table].parts == made.parts
+        else:
+            assert ours.read(table).equals(theirs.read(table)), table
     assert ours.manifest.counters == theirs.manifest.counters
 
 
@@ -98,7 +101,7 @@ def on_both_engines(nearkin, cluster, hdfs, upload, tmp_path):
         local, yarn = on_both_engines("recommend", ratings_path, "--top", 3, "--partitions", 2)
     """
 
-    def run(*arguments, compare=assert_same_result, in_containers=False):
+    def run(*arguments, in_containers=False):
         name = uuid4().hex[:6]
         nearkin(*arguments, "--output", tmp_path / name)
         cluster.learn_kernels()
@@ -107,7 +110,7 @@ def on_both_engines(nearkin, cluster, hdfs, upload, tmp_path):
         config.write_text(f'root = "{hdfs}"\nhadoop.always_containers = {json.dumps(in_containers)}')
         nearkin(*on_hdfs, "--output", hdfs / name, "--engine", "hadoop", "--threads", 2, "--config", config)
         local, yarn = Result.open(locate(str(tmp_path / name))), Result.open(hdfs / name)
-        compare(yarn, local)
+        assert_same_result(yarn, local)
         return local, yarn
 
     return run

@@ -3,13 +3,6 @@ import numpy as np
 from tests.friends.reference import write_profiles, write_rows
 
 
-def same_but_for_the_plots(yarn, local):
-    assert yarn.manifest.counters == local.manifest.counters
-    assert yarn.manifest.tables["plots"].parts == local.manifest.tables["plots"].parts
-    for table in ("groups", "descriptions", "friends"):
-        assert yarn.read(table).equals(local.read(table)), table
-
-
 def test_groups_and_friends_on_yarn(on_both_engines, each_job_once, tmp_path):
     random, users = np.random.default_rng(0), np.repeat(np.arange(600), 4)
     vectors = (random.normal(size=(600, 3)) + 7 * random.integers(3, size=(600, 1))).round(1)
@@ -19,7 +12,6 @@ def test_groups_and_friends_on_yarn(on_both_engines, each_job_once, tmp_path):
         *("--profiles", write_profiles(tmp_path / "profiles.csv", vectors, range(600))),
         *("--links", write_rows(tmp_path / "links.csv", links)),
         *("--scale", "none", "--partitions", 2, "--ranker", "trees", "--max-lists", 25),
-        compare=same_but_for_the_plots,
     )
     assert local.manifest.counters["groups"]["GROUPS"] == 3
     assert local.manifest.stages["learn_ranker"].reported["used"]

@@ -9,6 +9,7 @@ from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowSkipException
 
 from nearkin.app.config import Config
+from nearkin.cli.process import reuse_freed_memory
 from nearkin.contract.engine_kinds import ENGINES
 from nearkin.contract.progress import Progress
 from nearkin.engines import budget_for, open_engine
@@ -105,6 +106,7 @@ class ComputingOperator(NearkinOperator):
 
         budget, progress = plan.budget, LogProgress(self.log, show_job)
         if plan.settings.in_process:
+            reuse_freed_memory()
             budget = fit_here(budget, plan.settings)
             # The plan's budget still decides how work is cut. What one task may hold alone cuts nothing.
             plan = replace(plan, budget=replace(plan.budget, lone_task_bytes=budget.lone_task_bytes))

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn, cast
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def own_process(command: Callable[[], int]) -> NoReturn:
@@ -20,7 +20,7 @@ def own_process(command: Callable[[], int]) -> NoReturn:
     gc.set_threshold(500_000)
     # A task that comes back from a kernel waits this long for the GIL while another thread imports.
     sys.setswitchinterval(0.0005)
-    _reuse_freed_memory()
+    reuse_freed_memory()
     # Ids are printed as they are stored, whatever the locale of a cron job.
     cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
     status = command()
@@ -31,8 +31,10 @@ def own_process(command: Callable[[], int]) -> NoReturn:
     os._exit(status)
 
 
-def _reuse_freed_memory() -> None:
+def reuse_freed_memory() -> None:
     """glibc hands each block's arrays back to the system, and the next block then faults them in page by page."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+        # Or each thread would keep what it has freed to itself, and together they would hold the budget twice.
+        mallopt(_M_ARENA_MAX, 1)

@@ -1,4 +1,4 @@
-# Airflow on PostgreSQL, with HDFS and YARN, for trying Nearkin on one machine. See docs/docker.md.
+# Airflow on PostgreSQL, with HDFS and YARN, for trying Nearkin on one machine. See docs/install.md.
 name: nearkin
 
 x-healthy: &healthy { condition: service_healthy }

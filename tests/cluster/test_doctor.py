@@ -70,5 +70,5 @@ def test_a_jar_for_a_newer_java(doctor, tmp_path):
 
 
 def test_too_much_virtual_memory(doctor):
-    report, error = doctor(properties={"mapreduce.map.java.opts": "-Xmx9g", "mapreduce.map.maxattempts": 1})
+    report, error = doctor(properties={"mapreduce.map.java.opts": "-Xmx9g"})
     assert report[-1] == "FAILED  A job on YARN" and "YARN killed a container for its virtual memory" in error

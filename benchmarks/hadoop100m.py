@@ -5,9 +5,9 @@ import time
 from benchmarks.hadoop import check, on_hdfs, print_stages, run_once, run_warm
 from benchmarks.measure import THREADS
 from benchmarks.workloads import ratings_file
-from nearkin.contract.destination import Destination
 from nearkin.contract.progress import Progress
 from nearkin.contract.settings import JobSettings
+from nearkin.contract.work import Destination
 from nearkin.engines import budget_for, open_engine
 from nearkin.engines.hadoop.budget import container_megabytes
 from nearkin.engines.hadoop.settings import HadoopSettings

@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from nearkin.contract.destination import Destination
 from nearkin.contract.progress import Progress
 from nearkin.contract.settings import JobSettings
+from nearkin.contract.work import Destination
 from nearkin.engines import budget_for, open_engine
 from nearkin.engines.hadoop.settings import HadoopSettings
 from nearkin.storage import locate

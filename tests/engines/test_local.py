@@ -6,9 +6,9 @@ import pytest
 
 from nearkin.contract.block import Block
 from nearkin.contract.budget import Budget
-from nearkin.contract.destination import Destination
 from nearkin.contract.job import Job
 from nearkin.contract.progress import Progress
+from nearkin.contract.work import Destination
 from nearkin.engines.local.engine import LocalEngine
 from nearkin.errors import CancelledError, InputError
 from nearkin.storage import locate

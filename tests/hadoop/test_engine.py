@@ -13,9 +13,9 @@ import psutil
 import pytest
 
 from nearkin.contract.budget import Budget
-from nearkin.contract.destination import Destination
 from nearkin.contract.progress import Progress
 from nearkin.contract.settings import JobSettings
+from nearkin.contract.work import Destination
 from nearkin.engines.hadoop.budget import container_megabytes, make_budget
 from nearkin.engines.hadoop.client import Client
 from nearkin.engines.hadoop.engine import HadoopEngine

@@ -57,8 +57,8 @@ def doctor(
 
 def _run_probe(config: Config, folder: Location) -> list[str]:
     from nearkin.cli.terminal import TerminalWatcher
-    from nearkin.contract.destination import Destination
     from nearkin.contract.settings import JobSettings
+    from nearkin.contract.work import Destination
     from nearkin.engines import budget_for, open_engine
     from nearkin.engines.hadoop.probe import Probe, versions
 

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
-from nearkin.contract.destination import Destination
 from nearkin.contract.job import Job, Note
 from nearkin.contract.progress import Progress
 from nearkin.contract.task import TaskReport
+from nearkin.contract.work import Destination
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, cast
 
 from nearkin.contract.block import Block
 from nearkin.contract.checksums import ChecksumWriter
-from nearkin.contract.destination import Destination
+from nearkin.contract.work import Destination
 from nearkin.storage import Location
 
 

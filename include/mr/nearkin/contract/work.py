@@ -1,10 +1,30 @@
-"""A stage's committed output, as later stages see it."""
+"""A stage's output: where it is written, and how later stages see it."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, BinaryIO
 
 from nearkin.contract.checksums import checksum
+from nearkin.errors import InputError
 from nearkin.storage import Location
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where a job's tasks write."""
+
+    folder: Location
+    """Private to this try of the stage. It becomes the stage's work when the stage commits."""
+    fingerprint: str
+    plan: Location | None = None
+    """The run's. An erasure deletes it and then all work, so nothing that is written while it exists outlasts one."""
+
+    def writing(self, name: str) -> AbstractContextManager[BinaryIO]:
+        return (self.folder / name).writing_checked(self._require_plan)
+
+    def _require_plan(self) -> None:
+        if self.plan and not self.plan.exists():
+            raise InputError("This run's work has been cleared, by hand or by an erasure. Run it again from its start.")
 
 
 @dataclass(frozen=True)

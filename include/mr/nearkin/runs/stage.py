@@ -12,14 +12,13 @@ from uuid import uuid4
 
 from nearkin.contract.budget import Budget
 from nearkin.contract.context import Context, Facts
-from nearkin.contract.destination import Destination
 from nearkin.contract.engine import Engine, JobResult
 from nearkin.contract.inputs import InputFile
 from nearkin.contract.job import Job
 from nearkin.contract.pipeline import Stage
 from nearkin.contract.progress import Progress, WithoutMessages
 from nearkin.contract.settings import JobSettings
-from nearkin.contract.work import Work, WorkManifest
+from nearkin.contract.work import Destination, Work, WorkManifest
 from nearkin.engines.local.engine import LocalEngine
 from nearkin.errors import InputError
 from nearkin.results.work import read_work

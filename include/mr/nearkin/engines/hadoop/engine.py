@@ -12,11 +12,11 @@ from typing import Any
 from uuid import uuid4
 
 from nearkin.contract.budget import Budget
-from nearkin.contract.destination import Destination
 from nearkin.contract.engine import Engine, JobResult
 from nearkin.contract.job import Job
 from nearkin.contract.progress import Progress
 from nearkin.contract.task import TaskReport
+from nearkin.contract.work import Destination
 from nearkin.engines.hadoop.bundle import Order
 from nearkin.engines.hadoop.client import Client, JobState, Submission
 from nearkin.engines.hadoop.placing import Containers, Needs

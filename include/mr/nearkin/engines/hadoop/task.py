@@ -16,8 +16,8 @@ from pydoop import sercore
 from pydoop.mapreduce import api, connections, pipes
 
 from nearkin.contract.block import Block
-from nearkin.contract.destination import Destination
 from nearkin.contract.task import Task, TaskReport
+from nearkin.contract.work import Destination
 from nearkin.engines.hadoop import shuffle
 from nearkin.engines.hadoop.bundle import ORDER, Order, side_input_name
 from nearkin.engines.hadoop.scratch import Exit, Outcome, task_name

@@ -14,11 +14,11 @@ from typing import Any
 
 from nearkin.contract.block import Block
 from nearkin.contract.budget import Budget
-from nearkin.contract.destination import Destination
 from nearkin.contract.engine import Engine, JobResult
 from nearkin.contract.job import Job
 from nearkin.contract.progress import Progress
 from nearkin.contract.task import Task, TaskReport
+from nearkin.contract.work import Destination
 from nearkin.engines.local.budget import shuffle_bytes
 from nearkin.engines.local.shuffle import Allowance, Shuffle
 from nearkin.engines.outbox import Outbox

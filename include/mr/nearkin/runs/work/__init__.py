@@ -5,8 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from nearkin.contract.checksums import checksum
-from nearkin.contract.destination import Destination
-from nearkin.contract.work import Work
+from nearkin.contract.work import Destination, Work
 from nearkin.results.current import table_folder
 from nearkin.results.manifest import table_key
 from nearkin.results.output import SUCCESS, Output

@@ -141,7 +141,6 @@ def dags(tmp_path_factory, cluster, zone, local, trap):
         AIRFLOW__KERBEROS__CCACHE=os.environ["KRB5CCNAME"],
         AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME="1",
         AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT="90",
-        AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT="60",
     )
     with Live(site) as live:
         live.server.wait_for_dags({"items", "distances", "friends"})

@@ -75,17 +75,33 @@ class Unlucky(Digests):
             os.killpg(0, signal.SIGKILL)
         if where not in ("map-a", "map-b", "reduce-9"):
             return
-        if (self.marks / where).exists():
-            (self.marks / f"{where}-again").write_bytes(b"")
-            return
-        (self.marks / where).write_bytes(b"")
-        if where == "map-a":
+        mark, again = self.marks / where, self.marks / f"{where}-again"
+        # Twins may arrive together and both find no mark. If both then waited, the job would never end.
+        is_first = task._context.attempt.endswith("_0") if where == "map-b" else not mark.exists()
+        (mark if is_first else again).write_bytes(b"")
+        if is_first and where == "map-a":
             os.killpg(0, signal.SIGKILL)
-        elif where == "reduce-9":
+        if is_first and where == "reduce-9":
             os.kill(os.getpid(), signal.SIGKILL)
-        while not (self.marks / f"{where}-again").exists():
+        give_up = time.monotonic() + 300
+        while not again.exists() and time.monotonic() < give_up:
             task.heartbeat()
             time.sleep(0.1)
+
+
+@dataclass(frozen=True)
+class Silent(Job):
+    """Gives no heartbeat, while it works or while it is stuck."""
+
+    works: bool
+
+    def splits(self):
+        return [0]
+
+    def map(self, split, task):
+        end = time.monotonic() + 8
+        while (left := end - time.monotonic()) > 0:
+            time.sleep(0.01 if self.works else left)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import os
 import pickle
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
@@ -21,7 +21,7 @@ from nearkin.engines.hadoop.scratch import Exit, Scratch
 from nearkin.errors import InputError
 from nearkin.storage import locate
 from tests.conftest import PROJECT
-from tests.hadoop.jobs import Faulty
+from tests.hadoop.jobs import Faulty, Silent
 
 UPLINK_FIELDS = {protocol.PARTITIONED_OUTPUT: "ibb", protocol.PROGRESS: "f", protocol.DONE: ""}
 
@@ -32,6 +32,7 @@ class Attempt:
     stderr: str
     done: bool
     """Whether Java was told of success."""
+    signs_of_life: int = field(default=0, compare=False)
 
 
 def commands(kind, number, ending):
@@ -64,14 +65,14 @@ def scratch(tmp_path):
 
 @pytest.fixture
 def attempt(tmp_path, scratch):
-    def run(job, kind, number=0, ending=protocol.CLOSE, plan=None):
+    def run(job, kind, number=0, ending=protocol.CLOSE, plan=None, program=("-m", "nearkin.engines.hadoop.task")):
         (tmp_path / ORDER).write_bytes(pickle.dumps(Order(job, "fingerprint", scratch, plan)))
         with sercore.FileOutStream(str(tmp_path / "commands")) as stream:
             for form, fields in commands(kind, number, ending):
                 stream.write_tuple(form, fields)
         environment = {"mapreduce.pipes.commandfile": "commands", "PYTHONPATH": f"{PROJECT}:{PROJECT / 'include/mr'}"}
         finished = subprocess.run(
-            [sys.executable, "-m", "nearkin.engines.hadoop.task"],
+            [sys.executable, *program],
             cwd=tmp_path,
             env=os.environ | environment,
             capture_output=True,
@@ -86,7 +87,7 @@ def attempt(tmp_path, scratch):
             while True:
                 said.append(stream.read_vint())
                 stream.read_tuple(UPLINK_FIELDS[said[-1]])
-        return Attempt(finished.returncode, finished.stderr, protocol.DONE in said)
+        return Attempt(finished.returncode, finished.stderr, protocol.DONE in said, said.count(protocol.PROGRESS))
 
     return run
 
@@ -128,6 +129,13 @@ def test_a_failure_as_the_task_closes_is_not_swallowed(attempt, scratch):
     ended = attempt(Faulty(None), "r")
     assert ended.status != 0 and not ended.done
     assert "committed" in ended.stderr
+
+
+def test_a_task_is_kept_alive_only_while_it_works(attempt):
+    often = "-c", "from nearkin.engines.hadoop import task; task._ALIVE_SECONDS = 0.2; task.main()"
+    working, stuck = (attempt(Silent(works), "m", int(works), program=often) for works in (True, False))
+    assert working.done and stuck.done
+    assert stuck.signs_of_life + 3 <= working.signs_of_life
 
 
 def test_bad_input_leaves_only_its_message(attempt, tmp_path):

@@ -9,8 +9,8 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from pathlib import Path
-from threading import Event, RLock, Thread
-from typing import Any
+from threading import Event, RLock, Thread, main_thread
+from typing import Any, cast
 
 from pydoop import sercore
 from pydoop.mapreduce import api, connections, pipes
@@ -56,9 +56,13 @@ class _Context(pipes.TaskContext):  # type: ignore[misc]
             super().progress()
 
     def keep_alive(self) -> None:
-        """Hadoop kills a task that is silent for ten minutes, and one kernel may run longer."""
+        """Hadoop kills a task that is silent for ten minutes. One kernel may run longer, but a stuck task must die."""
+        clock = time.pthread_getcpuclockid(cast(int, main_thread().ident))
+        worked = time.clock_gettime_ns(clock)
         while not self._input_ended.wait(_ALIVE_SECONDS):
-            self.progress()
+            before, worked = worked, time.clock_gettime_ns(clock)
+            if worked > before:
+                self.progress()
 
     def close(self) -> None:
         """Pydoop calls this where it swallows exceptions and reports success, so the real work is in ``finish``."""

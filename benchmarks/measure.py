@@ -12,7 +12,7 @@ from math import inf
 from pathlib import Path
 from statistics import median
 
-from nearkin.kernels.machine_code import FOLDER as KERNELS
+from nearkin.kernels.cache import FOLDER as KERNELS
 
 THREADS = 2
 SCRATCH = Path("var/bench").absolute()

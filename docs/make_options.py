@@ -6,7 +6,7 @@ from typing import cast
 
 from typer.main import get_command
 
-from nearkin.cli.app import app
+from nearkin.cli.app import make_app
 from nearkin.cli.help import Verb, Verbs
 
 _OPENING = """\
@@ -23,7 +23,7 @@ A command exits with status 2 for bad input or usage, and with 1 for a fault tha
 
 
 def page() -> str:
-    verbs = cast(dict[str, Verb], cast(Verbs, get_command(app)).commands)
+    verbs = cast(dict[str, Verb], cast(Verbs, get_command(make_app())).commands)
     first_in: dict[tuple[str, str], str] = {}
     parts = [_OPENING, " · ".join(f"[`{name}`](#{name})" for name in verbs) + "\n"]
     for name, verb in verbs.items():

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
-from nearkin.cli.app import app
+from nearkin.cli.app import make_app
 from tests.conftest import PROJECT
 
-VERBS = get_command(app).commands
+VERBS = get_command(make_app()).commands
 NEED_A_SERVER = {"serve", "doctor", "pack"}
 
 

@@ -17,7 +17,7 @@ import pytest
 from nearkin.engines.hadoop.bundle import pickled_for_nodes
 from nearkin.engines.hadoop.engine import HadoopEngine
 from nearkin.engines.local.engine import LocalEngine
-from nearkin.kernels import machine_code
+from nearkin.kernels.cache import FOLDER as KERNELS
 from nearkin.results.result import Result
 from nearkin.storage import locate
 
@@ -38,7 +38,7 @@ class Cluster:
         """Spare the node from compiling what this process has. The probe of ``doctor`` is always left to it."""
         cache = Path(self.properties["hadoop.tmp.dir"], "nm-local-dir/usercache", getpass.getuser(), "nearkin/kernels")
         cache.mkdir(parents=True, exist_ok=True)
-        for kernel in machine_code.FOLDER.iterdir():
+        for kernel in KERNELS.iterdir():
             if "probe" not in kernel.name and not (cache / kernel.name).exists():
                 shutil.copy(kernel, cache)
 

@@ -1,14 +1,12 @@
 """``nearkin.toml``: the root, the engine, and the pipelines that become DAGs."""
 
 import os
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError, model_validator
 
-from nearkin.app.pipelines import PIPELINES
 from nearkin.contract.engine_kinds import DEFAULT_ENGINE, EngineName
 from nearkin.contract.pipeline import Pipeline
 from nearkin.contract.settings import JobSettings, describe_invalid
@@ -91,6 +89,8 @@ class PipelineConfig(_Table):
 
     @property
     def pipeline(self) -> Pipeline:
+        from nearkin.app.pipelines import PIPELINES
+
         return PIPELINES[self.kind]
 
 
@@ -116,6 +116,10 @@ class Config(_Table):
     @classmethod
     def load(cls, file: Path) -> Self:
         """``NEARKIN_ROOT`` and ``NEARKIN_ENGINE`` overrule the file, so that one file serves laptop and cluster."""
+        import tomllib
+
+        from nearkin.app.pipelines import PIPELINES
+
         try:
             values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
             for key in ("root", "engine"):

@@ -13,10 +13,10 @@ def main() -> None:
 
 def run_command(arguments: Sequence[str]) -> int:
     """The exit status: 2 for bad input or usage, and 1 for a fault that may pass."""
-    from nearkin.cli.app import app
+    from nearkin.cli.app import make_app
 
     try:
-        app(list(arguments), prog_name="nearkin")
+        make_app(*arguments[:1])(list(arguments), prog_name="nearkin")
     except SystemExit as leaving:
         return int(leaving.code or 0)
     except (NearkinError, OSError) as error:

@@ -9,7 +9,7 @@ import typer
 
 from nearkin.app.config import Config
 from nearkin.cli.help import with_default
-from nearkin.contract.settings import JobSettings
+from nearkin.contract.settings import JobSettings, Source
 from nearkin.errors import InputError
 from nearkin.storage import Location
 
@@ -91,8 +91,9 @@ def _parameter(model: type[JobSettings], name: str, title: str | None) -> Parame
 
 
 def _metavar(model: type[JobSettings], name: str) -> str:
-    annotation = model.model_fields[name].annotation
-    if name in _METAVARS or name in model.sources():
+    field = model.model_fields[name]
+    annotation = field.annotation
+    if name in _METAVARS or any(isinstance(mark, Source) for mark in field.metadata):
         return _METAVARS.get(name, "PATH")
     kinds = (annotation, *get_args(annotation))
     choices = "|".join(choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind))

@@ -10,6 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn, cast
 
+from nearkin.kernels.bytecode import cached_dataclasses
+
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
@@ -21,9 +23,12 @@ def own_process(command: Callable[[], int]) -> NoReturn:
     # A task that comes back from a kernel waits this long for the GIL while another thread imports.
     sys.setswitchinterval(0.0005)
     reuse_freed_memory()
+    # pydantic would look for them in every installed package.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Ids are printed as they are stored, whatever the locale of a cron job.
     cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
-    status = command()
+    with cached_dataclasses():
+        status = command()
     with suppress(BrokenPipeError):
         sys.stdout.flush()
         sys.stderr.flush()

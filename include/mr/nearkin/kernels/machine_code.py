@@ -24,6 +24,8 @@ import numpy as np
 from llvmlite import binding as llvm
 from xxhash import xxh3_128_hexdigest
 
+from nearkin.kernels.cache import FOLDER, sealed, undamaged
+
 Made = TypeVar("Made")
 
 
@@ -53,7 +55,7 @@ def _cached(name: str, definition: str, make: Callable[[], Made]) -> Made:
     key = xxh3_128_hexdigest(f"{_TOOLS} {definition}".encode())
     path = FOLDER / f"{name}-{key}"
     with suppress(OSError):
-        if kept := _undamaged(path.read_bytes(), key):
+        if kept := undamaged(path.read_bytes(), key):
             return cast(Made, pickle.loads(kept))
     made = None
     # With no folder to write to, or a full disk, each process compiles for itself.
@@ -61,21 +63,12 @@ def _cached(name: str, definition: str, make: Callable[[], Made]) -> Made:
         FOLDER.mkdir(parents=True, exist_ok=True)
         with path.open("ab") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
-            if kept := _undamaged(path.read_bytes(), key):
+            if kept := undamaged(path.read_bytes(), key):
                 return cast(Made, pickle.loads(kept))
             saved = pickle.dumps(made := make())
             file.truncate(0)
-            file.write(_checksum(saved, key) + b" " + saved)
+            file.write(sealed(saved, key))
     return make() if made is None else made
-
-
-def _undamaged(contents: bytes, key: str) -> bytes | None:
-    checksum, _, saved = contents.partition(b" ")
-    return saved if checksum == _checksum(saved, key) else None
-
-
-def _checksum(saved: bytes, key: str) -> bytes:
-    return xxh3_128_hexdigest(key.encode() + saved).encode()
 
 
 def _tools() -> str:
@@ -92,12 +85,6 @@ def _features() -> str:
     with suppress(RuntimeError):
         return str(llvm.get_host_cpu_features().flatten())
     return ""
-
-
-def _folder() -> Path:
-    """Outside the install, which may be read-only."""
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "nearkin"  # noqa: PTH111
-    return Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache) / "kernels"
 
 
 def _target_machine() -> Any:
@@ -155,7 +142,7 @@ def _own_unpickle() -> bytes:
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 _NUMBA = Path(cast(Any, find_spec("numba")).origin).parent
-FOLDER, _TOOLS = _folder(), _tools()
+_TOOLS = _tools()
 _dynfunc, _loads = _c_module("_dynfunc"), cache(pickle.loads)
 _declare_runtime()
 _UNPICKLE = _cached("unpickle", "", _own_unpickle)

@@ -1,7 +1,7 @@
 """What is recorded of a published result. Every later release reads this format."""
 
 import json
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from functools import lru_cache
 from typing import Any, Self
 
@@ -74,7 +74,7 @@ class Manifest:
         return {name: stage.counters for name, stage in self.stages.items()}
 
     def to_bytes(self) -> bytes:
-        return json.dumps(asdict(self), indent=1).encode()
+        return json.dumps(self, default=vars, indent=1).encode()
 
     @classmethod
     def of(cls, saved: dict[str, Any]) -> Self:

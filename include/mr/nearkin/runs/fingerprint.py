@@ -21,7 +21,7 @@ def code_version() -> str:
         for child in sorted(folder.iterdir(), key=lambda child: child.name):
             if child.name.endswith(".py"):
                 digest.update(child.name.encode() + child.read_bytes())
-            elif child.is_dir():
+            elif child.name != "__pycache__" and child.is_dir():
                 add(child)
 
     add(files("nearkin"))

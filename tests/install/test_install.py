@@ -47,7 +47,7 @@ def test_the_wheel_gives_the_command_without_airflow(folder):
         return subprocess.check_output(command, cwd=work, env={"HOME": str(home)}, text=True, **UNPRIVILEGED)
 
     nearkin("recommend", "worked-example.csv", "--output", "first", home=work)
-    assert list(work.glob(".cache/nearkin/kernels/*.best_items-*"))
+    assert list(work.glob(".cache/nearkin/kernels/*._best_items-*"))
     # A service account may have no home at all.
     nearkin("recommend", "worked-example.csv", "--output", "second", home="/nonexistent")
     assert nearkin("show", "first", home=work) == nearkin("show", "second", home="/nonexistent") == FIVE_LINES

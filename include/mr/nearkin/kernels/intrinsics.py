@@ -40,3 +40,50 @@ def load_word(_typing_context: Any, data: Any, index: Any) -> tuple[Any, Any]:
         return builder.load(address, align=1)
 
     return types.uint64(data, types.uint64), generate
+
+
+LANES = 16
+
+
+@intrinsic
+def compare(_typing_context: Any, values: Any, start: Any, pivot: Any) -> tuple[Any, Any]:
+    """``compare(values, start, pivot)`` gives two words, with a bit for each of ``LANES`` values from the start.
+
+    The first marks those above the pivot, and the second those that reach it. LLVM leaves such short loops scalar.
+    """
+    from llvmlite import ir
+    from numba import types
+
+    answer, kind = types.UniTuple(types.uint64, 2), values.dtype
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        vector, word = ir.VectorType(arguments[2].type, LANES), ir.IntType(32)
+        loaded = builder.load(builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer()), align=1)
+        first = builder.insert_element(vector(None), arguments[2], word(0))
+        pivots = builder.shuffle_vector(first, first, ir.VectorType(word, LANES)(None))
+        test = builder.fcmp_ordered
+        if isinstance(kind, types.Integer):
+            test = builder.icmp_signed if kind.signed else builder.icmp_unsigned
+        masks = [builder.bitcast(test(sign, loaded, pivots), ir.IntType(LANES)) for sign in (">", ">=")]
+        return context.make_tuple(builder, answer, [builder.zext(mask, ir.IntType(64)) for mask in masks])
+
+    return answer(values, types.uint64, kind), generate
+
+
+@intrinsic
+def count_bits(_typing_context: Any, word: Any) -> tuple[Any, Any]:
+    from numba import types
+
+    return types.uint64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@intrinsic
+def lowest_bit(_typing_context: Any, word: Any) -> tuple[Any, Any]:
+    """Its position, or 64."""
+    from numba import types
+    from numba.core.cgutils import false_bit
+
+    return types.uint64(types.uint64), lambda context, builder, signature, arguments: builder.cttz(
+        *arguments, false_bit
+    )

@@ -4,10 +4,20 @@ import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.kernels.compile import inlined, kernel
+from nearkin.kernels.intrinsics import LANES, compare
 
 RANK_SORT_LIMIT = 256
 _FEW = np.uint64(6)
 _ONE = np.uint64(1)
+
+
+@inlined
+def reaching_64(values: Array, start: np.uint64, floor: float | np.uint64) -> np.uint64:
+    """A bit for each of 64 values from the start that reaches the floor."""
+    bits = np.uint64(0)
+    for lane in range(0, 64, LANES):
+        bits |= compare(values, start + np.uint64(lane), floor)[1] << np.uint64(lane)
+    return bits
 
 
 @inlined

@@ -18,8 +18,9 @@ from nearkin.items.model.preferences import for_scoring, weighted
 from nearkin.items.rules.rule_files import RuleFiles
 from nearkin.items.rules.rules import Rules
 from nearkin.items.scoring.audience import Audience
+from nearkin.items.scoring.best_items import JoinedUsers, best_items
 from nearkin.items.scoring.column_store import StoreFiles, scorer_of
-from nearkin.items.scoring.column_store_kernels import REFERENCE, ColumnStore, JoinedUsers, best_items
+from nearkin.items.scoring.column_store_kernels import REFERENCE, ColumnStore
 from nearkin.items.scoring.list_writer import Lists, write_lists, write_popular, write_shelves, write_unserved
 from nearkin.items.scoring.lists import BOOSTED, Scorer
 from nearkin.kernels.grouping import transpose
@@ -101,7 +102,7 @@ class Score(Job[Partition]):
             write_lists, items=items, top=self.top, by_popularity=popularity["order"], task=task, fallback=self.fallback
         )
         if self._is_plain(rules) and split.excluded is None:
-            write(users, lists=lambda first, last: Rows(*best_items(joined, store, first, last, self.top)))
+            write(users, lists=lambda first, last: best_items(joined, store, first, last, self.top))
             return
         scorer = scorer_of(store, self.model, Popular.of(popularity["recent"], rules.allowed))
         users, audience = self._audience(split, joined, len(items))

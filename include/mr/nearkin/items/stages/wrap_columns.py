@@ -32,7 +32,7 @@ class WrapColumns(Job[None]):
 
     def map(self, split: None, task: Task) -> Note:
         by_popularity = Block.read(self.popularity)["order"]
-        head_items = by_popularity[:HEAD]
+        head_items = np.sort(by_popularity[:HEAD])
         place_of = np.arange(HEAD, HEAD + len(by_popularity), dtype=np.uint32)
         place_of[head_items] = np.arange(len(head_items))
         references, own = np.zeros(len(place_of), REFERENCE), np.empty(len(place_of))

@@ -87,3 +87,16 @@ def lowest_bit(_typing_context: Any, word: Any) -> tuple[Any, Any]:
     return types.uint64(types.uint64), lambda context, builder, signature, arguments: builder.cttz(
         *arguments, false_bit
     )
+
+
+@intrinsic
+def multiply_add(_typing_context: Any, first: Any, second: Any, third: Any) -> tuple[Any, Any]:
+    """One instruction where the processor has it, so it may round once or twice: add only 0."""
+    from llvmlite import ir
+    from numba import types
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 3)
+        return builder.call(builder.module.declare_intrinsic("llvm.fmuladd", [ir.DoubleType()], kind), arguments)
+
+    return types.float64(types.float64, types.float64, types.float64), generate

@@ -13,6 +13,8 @@ from nearkin.contract.checksums import ChecksumWriter
 from nearkin.contract.work import Destination
 from nearkin.storage import Location
 
+_SLOW_TO_SYNC_BYTES = 1 << 20
+
 
 @dataclass(frozen=True)
 class TaskReport:
@@ -67,7 +69,7 @@ class Task(ABC):
             size = file.tell()
         self._parts[name], self._checksums[name] = size, writer.checksum
         # Publishing syncs the tables, and no task runs beside it.
-        if name.endswith(".parquet"):
+        if name.endswith(".parquet") and size >= _SLOW_TO_SYNC_BYTES:
             (self._destination.folder / name).start_sync()
 
     def create_part(self, table: str, number: int = 0) -> AbstractContextManager[BinaryIO]:

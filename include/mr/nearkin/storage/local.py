@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Thread
 from typing import BinaryIO, Self
 
 from nearkin.storage.location import Access, Entry, Location
@@ -123,6 +124,15 @@ class LocalLocation(Location):
         if hasattr(os, "posix_fadvise"):
             with self.open() as file:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        Thread(target=self.parent._flush_disk, name="nearkin-flush", daemon=True).start()
+
+    def _flush_disk(self) -> None:
+        """A disk has a cache too, which syncing a folder empties.
+
+        Syncing the file itself would use up the report of a failed write, which Linux gives only once.
+        """
+        with suppress(OSError):
+            self.sync()
 
     @contextmanager
     def lease(self) -> Iterator[None]:

@@ -8,7 +8,7 @@ from nearkin.arrays import chunk_ranges, offsets_of, read_only
 from nearkin.kernels import hashing
 from nearkin.kernels.grouping import group_by, merge_runs, rows_and_ranks, transpose
 from nearkin.kernels.numbering import ABSENT, cut_points, distinct, named, number, positions
-from nearkin.kernels.selection import move_largest_to_front, rank_sort
+from nearkin.kernels.selection import RANK_SORT_LIMIT, move_largest_to_front, rank_sort
 
 KEYS = st.lists(st.integers(0, 9), max_size=50).map(lambda keys: np.array(keys, np.uint32))
 ID_LISTS = st.one_of(
@@ -73,7 +73,7 @@ def test_selection(values, count):
     expected = sorted(values, reverse=True)[:count]
     assert move_largest_to_front(keys, len(keys), count) == expected[-1]
     target = np.empty(count, np.int64)
-    rank_sort(keys[:count], target)
+    rank_sort(keys, np.uint64(count), target, np.empty((2, RANK_SORT_LIMIT), np.int64))
     assert target.tolist() == expected
 
 

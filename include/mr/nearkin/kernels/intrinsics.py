@@ -100,3 +100,26 @@ def multiply_add(_typing_context: Any, first: Any, second: Any, third: Any) -> t
         return builder.call(builder.module.declare_intrinsic("llvm.fmuladd", [ir.DoubleType()], kind), arguments)
 
     return types.float64(types.float64, types.float64, types.float64), generate
+
+
+@intrinsic
+def add_lines(
+    _typing_context: Any, sums: Any, at: Any, terms: Any, one: Any, other: Any, carry: Any
+) -> tuple[Any, Any]:
+    """A full adder for each bit of eight words: the lines ``one`` and ``other`` of the terms are added to the sums' line
+    ``at``, and the carries go to their line ``carry``. A line is given by its first word."""
+    from llvmlite import ir
+    from numba import types
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def line(array: int, index: int) -> Any:
+            data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
+            return builder.bitcast(builder.gep(data, [arguments[index]]), ir.VectorType(ir.IntType(64), 8).as_pointer())
+
+        a, b, c = (builder.load(line(*place), align=8) for place in ((0, 1), (2, 3), (2, 4)))
+        odd = builder.xor(b, c)
+        builder.store(builder.xor(a, odd), line(0, 1), align=8)
+        builder.store(builder.or_(builder.and_(b, c), builder.and_(a, odd)), line(0, 5), align=8)
+        return context.get_dummy_value()
+
+    return types.void(sums, types.uint64, terms, types.uint64, types.uint64, types.uint64), generate

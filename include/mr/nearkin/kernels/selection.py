@@ -9,6 +9,7 @@ from nearkin.kernels.intrinsics import LANES, compare
 RANK_SORT_LIMIT = 256
 _FEW = np.uint64(6)
 _ONE = np.uint64(1)
+_LEAST_KEY = np.int64(-(2**63))
 
 
 @inlined
@@ -67,14 +68,25 @@ def move_largest_to_front(keys: Array, size: int, count: int) -> int:
     return int(keys[wanted])
 
 
-@kernel
-def rank_sort(keys: Array, target: Array) -> None:
-    """Write a few distinct keys in descending order. Counting the larger keys vectorises, and never mispredicts."""
-    for key in keys:
-        larger = 0
-        for position in range(len(keys)):
-            larger += keys[position] > key
-        target[np.uint64(larger)] = key
+@inlined
+def rank_sort(keys: Array, size: np.uint64, target: Array, scratch: Array) -> None:
+    """Write up to ``RANK_SORT_LIMIT`` distinct keys in descending order. ``scratch`` has two rows of that length.
+
+    Counting the larger keys vectorises, and never mispredicts.
+    """
+    padded, four = (size + np.uint64(LANES - 1)) & ~np.uint64(LANES - 1), np.uint64(4)
+    for place in range(padded):
+        scratch[0, place], scratch[1, place] = _LEAST_KEY, 0
+    for place in range(size):
+        scratch[0, place] = keys[place]
+    for first in range(np.uint64(0), size, four):
+        a, b = scratch[0, first], scratch[0, first + _ONE]
+        c, d = scratch[0, first + _ONE + _ONE], scratch[0, first + four - _ONE]
+        for place in range(padded):
+            key = scratch[0, place]
+            scratch[1, place] += np.int64(a > key) + np.int64(b > key) + np.int64(c > key) + np.int64(d > key)
+    for place in range(size):
+        target[np.uint64(scratch[1, place])] = scratch[0, place]
 
 
 @inlined
@@ -117,13 +129,38 @@ def settle_ranks(
             ends[depth], high = high, _partition(values, columns, low, high)
             depth += 1
             continue
-        for entry in range(low + _ONE, high if high > first else low):
-            value, column, place = values[entry], columns[entry], np.uint64(entry)
-            while place > low and outranks(value, column, values[place - _ONE], columns[place - _ONE]):
-                values[place], columns[place] = values[place - _ONE], columns[place - _ONE]
-                place -= _ONE
-            values[place], columns[place] = value, column
+        _insert(values, columns, low, high if high > first else low)
         if not depth:
             break
         depth -= 1
         low, high = high + _ONE, ends[depth]
+
+
+@inlined
+def _insert(values: Array, columns: Array, low: np.uint64, high: np.uint64) -> None:
+    """An insertion sort."""
+    for entry in range(low + _ONE, high):
+        value, column, place = values[entry], columns[entry], np.uint64(entry)
+        while place > low and outranks(value, column, values[place - _ONE], columns[place - _ONE]):
+            values[place], columns[place] = values[place - _ONE], columns[place - _ONE]
+            place -= _ONE
+        values[place], columns[place] = value, column
+
+
+@kernel
+def rank_few(values: Array, columns: Array, size: np.uint64, column_bits: int, keys: Array, scratch: Array) -> None:
+    """Sort up to ``RANK_SORT_LIMIT`` entries by rank. ``keys`` has that length, and ``scratch`` is ``rank_sort``'s.
+
+    A key is a value's leading bits, its column and its place, so only values that nearly tie are left to be swapped.
+    """
+    bits, low = values.view(np.int64), (RANK_SORT_LIMIT << column_bits) - 1
+    for place in range(size):
+        ordered = bits[place] ^ (bits[place] >> 63 & ~_LEAST_KEY)
+        keys[place] = (ordered | low) - (np.int64(columns[place]) * RANK_SORT_LIMIT + np.int64(place))
+    rank_sort(keys, size, keys, scratch)
+    for place in range(size):
+        scratch[0, place], scratch[1, place] = bits[place], columns[place]
+    for place in range(size):
+        source = np.uint64(~keys[place] & RANK_SORT_LIMIT - 1)
+        bits[place], columns[place] = scratch[0, source], scratch[1, source]
+    _insert(values, columns, np.uint64(0), size)

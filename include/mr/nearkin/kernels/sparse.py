@@ -12,7 +12,7 @@ from nearkin.arrays import Array, chunk_ranges, offsets_of, read_only
 from nearkin.kernels.compile import kernel
 from nearkin.kernels.grouping import rows_and_ranks, transpose
 from nearkin.kernels.intrinsics import multiply_add, prefetch
-from nearkin.kernels.selection import outranks, settle_ranks
+from nearkin.kernels.selection import RANK_SORT_LIMIT, outranks, rank_few, settle_ranks
 
 ABOVE_ZERO = 5e-324
 """The least positive number."""
@@ -23,6 +23,8 @@ _VISITS_AT_ONCE = 1 << 28
 _UNTOUCHED = np.uint64(1 << 63)
 # Rows are scattered, and waiting for them costs more than adding them: fetch this many ahead, and this much of each.
 _AHEAD, _REACH = 4, 512
+# Sorting this many entries more than are kept costs less than dropping them first.
+_SPARE = 40
 
 
 class Rows(NamedTuple):
@@ -63,7 +65,12 @@ class Rows(NamedTuple):
         return np.repeat(by_row, self.lengths)
 
     def sums(self) -> Array:
-        return np.bincount(self.spread(np.arange(self.height)), self.values, self.height)
+        offsets, _, values = uniform(self)
+        return _sums(offsets, values)
+
+    def as_shares(self) -> "Rows":
+        """Of each row's sum."""
+        return self.with_values(self.values / self.spread(self.sums()))
 
     def with_values(self, values: Array) -> "Rows":
         return Rows(self.offsets, self.columns, values)
@@ -115,14 +122,15 @@ class Accumulator:
         self._sums = np.full(width, -0.0)
         self._marks = np.zeros(width, np.bool_)
 
-    def multiply(self, left: Rows, right: Rows) -> Rows:
+    def multiply(self, left: Rows, right: Rows, costs: Array | None = None) -> Rows:
         """An entry for every column that a row reaches, even where the sum is 0. Columns are in no stated order.
 
         ``right`` is never copied, so it may be memory-mapped, with narrower columns and values. If it has no
-        values, they are all 1.
+        values, they are all 1. ``costs`` are their ``visits``, if those are known.
         """
         left, right = uniform(left), Rows(*map(read_only, right))
-        return Rows(*_multiply(*left, *right, visits(left, right), self._sums))
+        costs = visits(left, right) if costs is None else costs.astype(np.int64)
+        return Rows(*_multiply(*left, *right, costs, self._sums))
 
     def add(self, parts: Sequence[Rows], weights: Sequence[float] | None = None) -> Rows:
         """The weighted sum of parts of one height, added in their order. A column that repeats is summed too."""
@@ -158,6 +166,17 @@ def uniform(rows: Rows) -> Rows:
 
 
 @kernel
+def _sums(offsets: Array, values: Array) -> Array:
+    totals = np.empty(len(offsets) - 1)
+    for row in range(len(totals)):
+        total = 0.0
+        for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            total += values[entry]
+        totals[row] = total
+    return totals
+
+
+@kernel
 def _visits(offsets: Array, columns: Array, right_offsets: Array) -> Array:
     totals = np.zeros(len(offsets) - 1, np.int64)
     for row in range(len(totals)):
@@ -182,7 +201,11 @@ def _multiply(
     for cost in costs:
         capacity += min(cost, len(sums))
     ends, columns, values = np.zeros(len(offsets), np.int64), np.empty(capacity, np.uint32), np.empty(capacity)
-    met, taken, value_bits = np.empty(2 * len(sums), np.uint32), np.empty(2 * len(sums), np.uint64), values.view(np.uint64)
+    met, taken, value_bits = (
+        np.empty(2 * len(sums), np.uint32),
+        np.empty(2 * len(sums), np.uint64),
+        values.view(np.uint64),
+    )
     size, weighted = np.uint64(0), len(right_values) > 0
     for row in range(len(costs)):
         count, listing = np.uint64(0), costs[row] < 2 * len(sums)
@@ -279,6 +302,9 @@ def _largest(
     most, one, batch = np.uint64(keep), np.uint64(1), np.uint64(min(keep + 32, 512))
     room, passing = min(2 * keep + 1024, len(columns) + 1), np.empty(batch, np.uint64)
     held_columns, held, stack = np.empty(room, np.uint32), np.empty(room), np.empty(room, np.uint64)
+    keys, scratch, column_bits = np.empty(RANK_SORT_LIMIT, np.int64), np.empty((2, RANK_SORT_LIMIT), np.int64), 0
+    while len(marks) >> column_bits:
+        column_bits += 1
     for row in range(len(offsets) - 1 if keep else 0):
         for at in range(banned_offsets[row], banned_offsets[row + 1]):
             marks[banned[at]] = True
@@ -297,7 +323,12 @@ def _largest(
         run = one
         while run < size and outranks(held[run - one], held_columns[run - one], held[run], held_columns[run]):
             run += one
-        if run < size and (ranked or size >= most):
+        if run < size and ranked and keep < RANK_SORT_LIMIT - _SPARE:
+            if size > most + np.uint64(_SPARE):
+                settle_ranks(held, held_columns, size, most - one, most, stack)
+                size = most
+            rank_few(held, held_columns, size, column_bits, keys, scratch)
+        elif run < size and (ranked or size >= most):
             settle_ranks(held, held_columns, size, np.uint64(0) if ranked else most - one, min(size, most), stack)
         end = np.uint64(ends[row])
         for place in range(min(size, most)):

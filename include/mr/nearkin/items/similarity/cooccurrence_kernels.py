@@ -11,7 +11,7 @@ import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.kernels.compile import inlined, kernel
-from nearkin.kernels.intrinsics import prefetch
+from nearkin.kernels.intrinsics import add_lines, prefetch
 from nearkin.kernels.selection import RANK_SORT_LIMIT, move_largest_to_front, rank_sort
 
 STRIPE_WORDS = 8
@@ -19,6 +19,8 @@ STRIPE = 64 * STRIPE_WORDS
 """The head grows by stripes of this many items: one cache line a user."""
 
 _LOW = np.int64(2**32 - 1)
+# After the planes of a count come lines for carries, and one of zeros.
+_TWOS, _FOURS, _CARRY, _NOTHING = (line * STRIPE_WORDS for line in (33, 35, 37, 38))
 _AHEAD = 8
 _BATCH = 64
 # A row is long if it visits this many entries for each one kept.
@@ -68,46 +70,43 @@ def _key(count: int, item: int) -> np.int64:
 
 
 @inlined
-def _add(a: np.uint64, b: np.uint64, c: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """A full adder for each bit: the carries and the sums."""
-    return (a & b) | ((a ^ b) & c), a ^ b ^ c
+def _add_four(
+    planes: Array, flat: Array, users: Array, at: np.uint64, words: np.uint64, base: np.uint64, out: int
+) -> None:
+    """Into the first two planes. What they carry goes to the line that starts at ``out``."""
+    for pair in range(2):
+        one, other = users[at + np.uint64(2 * pair)], users[at + np.uint64(2 * pair + 1)]
+        add_lines(planes, 0, flat, one * words + base, other * words + base, _TWOS + pair * STRIPE_WORDS)
+    add_lines(planes, STRIPE_WORDS, planes, _TWOS, _TWOS + STRIPE_WORDS, out)
 
 
 @kernel
 def _count_stripe(bits: Array, users: Array, stripe: int, planes: Array, counts: Array) -> None:
-    """How many of the users have each item of a stripe. ``planes[p]`` holds bit p of all those counts."""
+    """How many of the users have each item of a stripe. Line p of ``planes`` holds bit p of all those counts."""
     depth = 3
     while len(users) >> depth:
         depth += 1
-    planes[:depth] = 0
+    planes[:] = 0
     flat, words = bits.reshape(-1), np.uint64(bits.shape[1])
-    base = np.uint64(stripe * STRIPE_WORDS)
+    base, last = np.uint64(stripe * STRIPE_WORDS), np.uint64(len(users) - 1)
     whole = len(users) // 8 * 8
     for at in range(0, whole, 8):
-        for ahead in range(at + 16, min(at + 24, len(users))):
-            prefetch(flat, users[ahead] * words + base)
-        a, b, c, d = users[at] * words, users[at + 1] * words, users[at + 2] * words, users[at + 3] * words
-        e, f, g, h = users[at + 4] * words, users[at + 5] * words, users[at + 6] * words, users[at + 7] * words
-        for lane in range(STRIPE_WORDS):
-            word = base + np.uint64(lane)
-            twos_ab, ones = _add(planes[0, lane], flat[a + word], flat[b + word])
-            twos_cd, ones = _add(ones, flat[c + word], flat[d + word])
-            fours_ad, twos = _add(planes[1, lane], twos_ab, twos_cd)
-            twos_ef, ones = _add(ones, flat[e + word], flat[f + word])
-            twos_gh, planes[0, lane] = _add(ones, flat[g + word], flat[h + word])
-            fours_eh, planes[1, lane] = _add(twos, twos_ef, twos_gh)
-            carry, planes[2, lane] = _add(planes[2, lane], fours_ad, fours_eh)
-            for plane in range(3, depth):
-                carry, planes[plane, lane] = planes[plane, lane] & carry, planes[plane, lane] ^ carry
+        for ahead in range(8):
+            prefetch(flat, users[min(np.uint64(at + 32 + ahead), last)] * words + base)
+        _add_four(planes, flat, users, np.uint64(at), words, base, _FOURS)
+        _add_four(planes, flat, users, np.uint64(at + 4), words, base, _FOURS + STRIPE_WORDS)
+        add_lines(planes, 2 * STRIPE_WORDS, planes, _FOURS, _FOURS + STRIPE_WORDS, _CARRY)
+        for plane in range(3, depth):
+            add_lines(planes, plane * STRIPE_WORDS, planes, _CARRY, _NOTHING, _CARRY)
     for at in range(whole, len(users)):
         for lane in range(STRIPE_WORDS):
-            carry = flat[users[at] * words + base + np.uint64(lane)]
-            for plane in range(depth):
-                carry, planes[plane, lane] = planes[plane, lane] & carry, planes[plane, lane] ^ carry
+            planes[_CARRY + lane] = flat[users[at] * words + base + np.uint64(lane)]
+        for plane in range(depth):
+            add_lines(planes, plane * STRIPE_WORDS, planes, _CARRY, _NOTHING, _CARRY)
     counts[:] = 0
     for plane in range(depth):
         for lane in range(STRIPE_WORDS):
-            word = planes[plane, lane]
+            word = planes[plane * STRIPE_WORDS + lane]
             for bit in range(64):
                 counts[lane, bit] |= ((word >> np.uint64(bit)) & np.uint64(1)) << np.uint64(plane)
 
@@ -188,8 +187,8 @@ def largest_counts(
     item_count, stripes = len(tail_visits), len(most_users) - 1
     counts, met = np.zeros(-(-item_count // _BATCH) * _BATCH, np.uint32), np.empty(item_count + _BATCH, np.uint32)
     head_items, head_counts = head_items.copy(), np.empty(item_count, np.uint32)
-    planes, stripe_counts = np.empty((33, STRIPE_WORDS), np.uint64), np.empty((STRIPE_WORDS, 64), np.uint64)
-    keys = np.empty(3 * keep + 64, np.int64)
+    planes, stripe_counts = np.empty(_NOTHING + STRIPE_WORDS, np.uint64), np.empty((STRIPE_WORDS, 64), np.uint64)
+    keys, scratch = np.empty(3 * keep + 64, np.int64), np.empty((2, RANK_SORT_LIMIT), np.int64)
     kept_offsets, kept = np.zeros(len(offsets), np.int64), np.empty(capacity, np.int64)
     # No count exceeds this, so the next row can start from it instead of clearing them.
     ceiling = 0
@@ -220,7 +219,7 @@ def largest_counts(
             size, floor = _gather(met[:found], counts, zero, item, keys, size, floor, keep)
         target = kept[kept_offsets[row] :]
         if size <= RANK_SORT_LIMIT:
-            rank_sort(keys[:size], target)
+            rank_sort(keys, np.uint64(size), target, scratch)
         else:
             for place in range(size):
                 target[place] = keys[place]

@@ -13,8 +13,9 @@ from nearkin.items.model.measures import MEASURES, MOST_STEPS
 from nearkin.items.model.preferences import Preferences
 from nearkin.items.similarity.columns import Columns
 from nearkin.items.similarity.followers import followers
+from nearkin.items.similarity.pair_values import pair_values
 from nearkin.items.similarity.shortlist import Shortlist
-from nearkin.kernels.sparse import ABOVE_ZERO, Accumulator, Rows, chunks
+from nearkin.kernels.sparse import ABOVE_ZERO, Accumulator, Rows, chunks, visits
 
 
 def user_terms(name: str, preferences: Preferences, means: Array) -> Array:
@@ -68,18 +69,17 @@ class Neighbours:
                 if measure.terms == "steps":
                     sums = followers(places[start:stop], left.part(start, stop), users, MOST_STEPS, width)
                 else:
-                    sums = self.accumulator.multiply(left.part(start, stop), users)
+                    sums = self.accumulator.multiply(left.part(start, stop), users, costs[start:stop])
                 own = about[places[start:stop]]
                 if shortlist and keep < width:
                     # One more, since an item is among its own pairs.
                     sums = shortlist(sums, own, keep + 1)
-                values = measure.value(sums.values, sums.spread(own), about.take(sums.columns), self.user_count)
+                pairs = pair_values(measure, sums, own, about, self.statistics.by_users, self.user_count)
                 if scale is not None:
-                    values = values * scale.take(sums.columns)
-                pairs = Rows(sums.offsets, self.statistics.by_users.take(sums.columns), values)
+                    pairs = pairs.with_values(pairs.values * scale.take(sums.columns))
                 parts.append(self.accumulator.largest(pairs, keep, least, diagonal(first + start, stop - start)))
         kept = Rows.stack(parts)
-        return kept.with_values(kept.values / kept.spread(kept.sums())) if measure.sums_to_one else kept
+        return kept.as_shares() if measure.sums_to_one else kept
 
     def _by_place(self, name: str) -> tuple[Array, Array | None, Shortlist | None]:
         """The measure's number about each item, any factor for its age, and what drops hopeless pairs."""
@@ -96,7 +96,7 @@ class Neighbours:
         if measure.terms == "centred":
             terms = terms - raters.spread(self.statistics.means[first : first + raters.height])
         if measure.user_weight is not None:
-            lengths = users.offsets[1:][raters.columns] - users.offsets[raters.columns]
+            lengths = visits(Rows(np.arange(len(terms) + 1), raters.columns, terms), users)
             terms = terms * measure.user_weight(np.arange(1.0, lengths.max(initial=0) + 1), self.model)[lengths - 1]
         return terms
 
@@ -119,7 +119,8 @@ class Neighbours:
             extra = measured(RP3BETA)
             extra = extra.with_values(extra.values * extra.spread(shares)).where(extra.spread(shares) > 0)
             main = self.accumulator.add([main, extra])
-        if ranked or shares.any() or model.threshold is not None:
+        is_final = model.similarity != "ease" and not MEASURES[model.similarity].sums_to_one
+        if shares.any() or (not is_final and (ranked or model.threshold is not None)):
             main = self.accumulator.largest(main, keep, least_similarity(model), ranked=ranked)
         return Columns(*main, model.own_similarities(self.statistics.recent[first:last]))
 

@@ -13,6 +13,8 @@ import numpy as np
 from nearkin.arrays import Array, read_only
 from nearkin.items.model.measures import Measure
 from nearkin.kernels.compile import inlined, kernel
+from nearkin.kernels.intrinsics import lowest_bit
+from nearkin.kernels.selection import reaching_64
 from nearkin.kernels.sparse import Rows, uniform
 
 # Both are many times what rounding can do: as a share of a value, and to values near 0.
@@ -104,7 +106,8 @@ def _floor(estimates: Array, keep: int, lanes: Array) -> float:
     for first in range(0, len(estimates), len(lanes)):
         some = estimates[first : first + len(lanes)]
         for lane in range(np.uint64(len(some))):
-            lanes[lane] = some[lane] if some[lane] > lanes[lane] else lanes[lane]
+            # With no sum this becomes a masked store, which is several times slower.
+            lanes[lane] = some[lane] if some[lane] > lanes[lane] else lanes[lane] + 0.0
     low, high = -np.inf, np.inf
     # Long steps come first, so that a sorted row doesn't take a count for each of its entries.
     for step in (64, 8, 1):
@@ -129,7 +132,14 @@ def _reaching(
         start, stop = offsets[row], offsets[row + 1]
         last = _floor(estimates[start:stop], keep, lanes) if stop - start > keep else -np.inf
         floor = last * (1 - math.copysign(_RELATIVE_ERROR, last)) - error
-        for entry in range(np.uint64(start), np.uint64(stop)):
+        whole = start + (stop - start) // 64 * 64
+        for first in range(np.uint64(start), np.uint64(whole), np.uint64(64)):
+            passing = reaching_64(estimates, first, floor)
+            while passing:
+                entry = first + lowest_bit(passing)
+                kept_columns[size], kept[size] = columns[entry], sums[entry]
+                size, passing = size + np.uint64(1), passing & passing - np.uint64(1)
+        for entry in range(np.uint64(whole), np.uint64(stop)):
             kept_columns[size], kept[size] = columns[entry], sums[entry]
             size += np.uint64(estimates[entry] >= floor)
         ends[row + 1] = size

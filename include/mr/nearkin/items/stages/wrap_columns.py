@@ -1,6 +1,7 @@
 """Columns in; one store of them out, with a directory by item that the join refers to."""
 
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,7 +43,9 @@ class WrapColumns(Job[None]):
             task.create("places") as places_file,
             task.create("similarities") as similarities_file,
             task.create("dense") as dense_file,
+            ThreadPoolExecutor(1) as helper,
         ):
+            writing: list[Future[int]] = []
             for chunk in read_columns(self.columns):
                 task.heartbeat()
                 span = slice(items, items + len(chunk.own))
@@ -53,12 +56,22 @@ class WrapColumns(Job[None]):
                 dense_rows[dense_rows != NO_ROW] += rows
                 own[span] = chunk.own
                 places_file.write(places.data)
-                similarities_file.write(values.data)
-                dense_file.write(dense.reshape(-1).data)
+                # These are written while the next chunk is arranged.
+                _finish(writing)
+                writing = [
+                    helper.submit(similarities_file.write, values.data),
+                    helper.submit(dense_file.write, dense.reshape(-1).data),
+                ]
                 items, entries, rows = span.stop, entries + len(places), rows + len(dense)
+            _finish(writing)
         task.save("directory", Block(references=references.view(np.uint64), own=own, head_items=head_items))
         task.count("COLUMNS", items)
         task.count("ENTRIES", entries if self.holds_own else entries + items)
+
+
+def _finish(writing: list[Future[int]]) -> None:
+    for write in writing:
+        write.result()
 
 
 def run(context: Context[RecommendSettings]) -> Facts:

@@ -54,7 +54,7 @@ class _Tails(NamedTuple):
 
 def best_items(users: JoinedUsers, store: ColumnStore, first: int, last: int, top: int) -> Rows:
     """Each user's ``top`` best items that it doesn't have, among those above 0."""
-    longest, width = int(users.references["length"].max(initial=0)), HEAD + len(store.references)
+    longest, width = int(users.references["length"].max(initial=0)), len(store.item_at)
     start, shift, room = int(users.offsets[first]), longest.bit_length(), _ENTRIES_AT_ONCE + longest + 64
     kind = np.uint32 if int(users.offsets[last]) - start + 1 << shift < 2**32 else np.uint64
     tails = _Tails(
@@ -118,7 +118,7 @@ def _floor_of_head(head: Array, lanes: Array, top: int) -> float:
 
 @inlined
 def _rank_head(
-    head: Array, floor: float, head_items: Array, held: Array, places: Array, scores: Array, items: Array
+    head: Array, floor: float, item_at: Array, held: Array, places: Array, scores: Array, items: Array
 ) -> int:
     """Sort the scores that reach the floor, by counting those ahead of each. The head is in item order."""
     size = _ZERO
@@ -136,7 +136,7 @@ def _rank_head(
             above, reaching = compare(held, some, held[one])
             before = (_ONE << np.uint64(min(max(np.int64(one - some), 0), LANES))) - _ONE
             rank += count_bits(above | reaching & before)
-        scores[rank], items[rank] = held[one], head_items[places[one]]
+        scores[rank], items[rank] = held[one], item_at[places[one]]
     return int(np.int64(size))
 
 
@@ -242,7 +242,7 @@ def _best_items(
         for at in range(users.earlier_offsets[user], users.earlier_offsets[user + 1]):
             head[min(users.earlier_places[at], HEAD)] = 0.0
         floor = _floor_of_head(head, lanes, top)
-        size = min(_rank_head(head, floor, store.head_items, held, held_places, ranked, ranked_items), top)
+        size = min(_rank_head(head, floor, store.item_at, held, held_places, ranked, ranked_items), top)
 
         floor = best_scores[top - 1] if size == top else ABOVE_ZERO
         if bound >= floor:
@@ -260,13 +260,13 @@ def _best_items(
                     if score < floor:
                         break
                     if tails.states[places[at]] == _UNMET:
-                        size = offer(best_scores, best, size, score, places[at] - HEAD)
+                        size = offer(best_scores, best, size, score, store.item_at[places[at]])
                         floor = best_scores[top - 1] if size == top else floor
             for hit in range(summed):
                 place = tails.summed[hit]
                 score, tails.sums[place], tails.states[place] = tails.sums[place], 0.0, _UNMET
                 if score >= floor:
-                    size = offer(best_scores, best, size, score, place - HEAD)
+                    size = offer(best_scores, best, size, score, store.item_at[place])
                     floor = best_scores[top - 1] if size == top else floor
             _mark_owned(users, tails, user, _UNMET)
 

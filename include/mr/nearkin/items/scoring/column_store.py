@@ -38,7 +38,7 @@ class StoreFiles:
         return ColumnStore(
             references=directory["references"].view(REFERENCE),
             own=directory["own"],
-            head_items=directory["head_items"],
+            item_at=directory["item_at"],
             places=np.frombuffer(view(self.places), np.uint32),
             similarities=np.frombuffer(view(self.similarities), self.number_type),
             dense=np.frombuffer(view(self.dense), self.number_type).reshape(-1, HEAD),
@@ -46,13 +46,12 @@ class StoreFiles:
 
 
 def scorer_of(store: ColumnStore, model: Model, popular: Popular) -> Scorer:
-    offsets, width = np.append(store.references["start"].astype(np.int64), len(store.places)), HEAD + len(store.own)
-    item_at = store.items_at(np.arange(width)).astype(np.uint32)
+    offsets, width = np.append(store.references["start"].astype(np.int64), len(store.places)), len(store.own)
     return Scorer(
         model,
         Rows(offsets, store.places, store.similarities),
         popular,
         Accumulator(width),
-        item_at,
+        store.item_at,
         store.references["place"],
     )

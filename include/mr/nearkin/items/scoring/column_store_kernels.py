@@ -1,7 +1,7 @@
 """The layout of the column store, and the kernel that writes it.
 
-Scores are summed in *places*: the ``HEAD`` most popular items take the first ones, and item i otherwise has place
-``HEAD + i``. Most of a score comes from the head, so each column lists its head entries first and records how
+Scores are summed in *places*: the ``HEAD`` most popular items take the first ones, in item order, and the rest follow
+by popularity. Most of a score comes from the head, so each column lists its head entries first and records how
 much any other entry can add. A column with many head entries also gets them as a dense row, which vectorises.
 The other entries, its *tail*, stay in order of rank.
 """
@@ -37,18 +37,16 @@ class ColumnStore(NamedTuple):
     references: Array
     """By item."""
     own: Array
-    head_items: Array
+    item_at: Array
+    """By place."""
     places: Array
     similarities: Array
     dense: Array
 
-    def items_at(self, places: Array) -> Array:
-        return np.where(places < HEAD, self.head_items.take(places, mode="clip"), places - HEAD)
-
     def record(self, ids: Sequence[Any], item: int) -> dict[Any, float]:
         reference = self.references[item]
         entries = slice(reference["start"], reference["start"] + reference["length"])
-        neighbours = self.items_at(self.places[entries])
+        neighbours = self.item_at[self.places[entries]]
         return column_record(ids, item, float(self.own[item]), neighbours, self.similarities[entries])
 
 

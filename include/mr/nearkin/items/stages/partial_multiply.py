@@ -169,7 +169,7 @@ def records(inspection: Inspection) -> Iterator[Record]:
             if not inspection.concerns(user):
                 continue
             entries = slice(*joined.offsets[row : row + 2])
-            had = store.items_at(joined.references["place"][joined.keys[entries]])
+            had = store.item_at[joined.references["place"][joined.keys[entries]]]
             sums: dict[int, float] = {}
             for item, rating in zip(had.tolist(), joined.ratings[entries].tolist(), strict=True):
                 for neighbour, similarity in store.record(numbers, item).items():

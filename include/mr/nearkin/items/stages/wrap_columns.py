@@ -33,9 +33,9 @@ class WrapColumns(Job[None]):
 
     def map(self, split: None, task: Task) -> Note:
         by_popularity = Block.read(self.popularity)["order"]
-        head_items = np.sort(by_popularity[:HEAD])
-        place_of = np.arange(HEAD, HEAD + len(by_popularity), dtype=np.uint32)
-        place_of[head_items] = np.arange(len(head_items))
+        item_at = np.concatenate([np.sort(by_popularity[:HEAD]), by_popularity[HEAD:]])
+        place_of = np.empty_like(item_at)
+        place_of[item_at] = np.arange(len(item_at))
         references, own = np.zeros(len(place_of), REFERENCE), np.empty(len(place_of))
         references["place"] = place_of
         items = entries = rows = 0
@@ -64,7 +64,7 @@ class WrapColumns(Job[None]):
                 ]
                 items, entries, rows = span.stop, entries + len(places), rows + len(dense)
             _finish(writing)
-        task.save("directory", Block(references=references.view(np.uint64), own=own, head_items=head_items))
+        task.save("directory", Block(references=references.view(np.uint64), own=own, item_at=item_at))
         task.count("COLUMNS", items)
         task.count("ENTRIES", entries if self.holds_own else entries + items)
 

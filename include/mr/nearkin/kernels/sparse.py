@@ -201,14 +201,9 @@ def _multiply(
     for cost in costs:
         capacity += min(cost, len(sums))
     ends, columns, values = np.zeros(len(offsets), np.int64), np.empty(capacity, np.uint32), np.empty(capacity)
-    met, taken, value_bits = (
-        np.empty(2 * len(sums), np.uint32),
-        np.empty(2 * len(sums), np.uint64),
-        values.view(np.uint64),
-    )
     size, weighted = np.uint64(0), len(right_values) > 0
     for row in range(len(costs)):
-        count, listing = np.uint64(0), costs[row] < 2 * len(sums)
+        start, listing = size, costs[row] < 2 * len(sums)
         for entry in range(offsets[row], offsets[row + 1]):
             prefetch(right_offsets, picks[min(entry + 4 * _AHEAD, last)])
             coming = np.int64(picks[min(entry + _AHEAD, last)])
@@ -222,8 +217,8 @@ def _multiply(
             if listing:
                 for term in terms:
                     column = right_columns[term]
-                    met[count] = column
-                    count += np.uint64(1)
+                    columns[size] = column
+                    size += np.uint64(bits[column] == _UNTOUCHED)
                     sums[column] += multiply_add(weight, right_values[term], 0.0) if weighted else weight + 0.0
             elif weighted:
                 for term in terms:
@@ -232,13 +227,8 @@ def _multiply(
                 for term in terms:
                     sums[right_columns[term]] += weight + 0.0
         if listing:
-            for at in range(count):
-                column = met[at]
-                taken[at], bits[column] = bits[column], _UNTOUCHED
-            for at in range(count):
-                word = taken[at]
-                columns[size], value_bits[size] = met[at], word
-                size += np.uint64(word != _UNTOUCHED)
+            for at in range(start, size):
+                values[at], sums[columns[at]] = sums[columns[at]], -0.0
         else:
             for place in range(np.uint64(len(sums))):
                 columns[size], values[size] = place, sums[place]

@@ -1,6 +1,8 @@
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -43,3 +45,16 @@ def test_every_example_works(nearkin, tmp_path, monkeypatch):
 def test_the_reference_of_options_is_current():
     made = runpy.run_path(PROJECT / "docs/make_options.py")["page"]()
     assert (PROJECT / "docs/options.md").read_text() == made, "Run make docs."
+
+
+def test_a_verb_imports_no_other_pipeline_and_nothing_heavy():
+    program = (
+        "import sys; from nearkin.cli import run_command; run_command(['recommend', '--help']);"
+        "print({'nearkin.items.settings', 'nearkin.friends.settings', 'numpy'} & sys.modules.keys())"
+    )
+    printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
+    assert printed.endswith("{'nearkin.items.settings'}\n")
+
+
+def test_a_mistyped_verb_gets_a_suggestion(nearkin):
+    assert "recommend" in nearkin.refuses("recomend").partition("recomend")[2]

@@ -92,6 +92,22 @@ def test_the_largest_of_long_rows(keep, distinct):
         assert (sorted(row), row[-1]) == (sorted(best), best[-1])
 
 
+@given(seeds, st.sampled_from([3, 100, 215, 216]))
+def test_values_that_differ_in_their_last_digits_are_ranked(seed, keep):
+    random = np.random.default_rng(seed)
+    size, width = int(random.integers(1, 300)), 1 << 21
+    columns = random.choice(width, size, replace=False)
+    values = random.choice([-1e300, -0.3, -0.0, 0.0, 1e-310, 0.3], size) * (1 + 2.0**-52 * random.integers(0, 4, size))
+    kept = Accumulator(width).largest(Rows(np.array([0, size]), columns, values), keep, -np.inf)
+    assert kept.columns.tolist() == columns[np.lexsort((columns, -values))[:keep]].tolist()
+
+
+def test_products_that_underflow_reach_each_column_once():
+    left = Rows(np.array([0, 3]), np.arange(3), np.full(3, -1e-200))
+    right = Rows(np.arange(4) * 2, np.tile(np.arange(2), 3), np.full(6, 1e-200))
+    assert Accumulator(4).multiply(left, right).columns.tolist() == [0, 1]
+
+
 @pytest.mark.parametrize("top", [1, 5, 10])
 def test_metrics_agree_with_scikit_learn(top):
     random = np.random.default_rng(top)

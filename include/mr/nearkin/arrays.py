@@ -63,3 +63,10 @@ def even_cuts(costs: Array, count: int) -> list[int]:
     """Where each of ``count`` ranges of about equal cost starts, and where the last ends. Some may be empty."""
     totals = np.cumsum(costs, dtype=np.float64)
     return [0, *np.searchsorted(totals, np.arange(1, count) * (totals[-1] / count)).tolist(), len(costs)]
+
+
+def sorted_distinct(values: Array) -> Array:
+    """What ``np.unique`` gives. From numpy 2.3 that hashes integers, which is many times slower if most differ."""
+    ordered = np.sort(values)
+    distinct: Array = ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
+    return distinct

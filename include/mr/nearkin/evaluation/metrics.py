@@ -61,13 +61,14 @@ class Evaluation(TypedDict):
     """Those of which this is the mean."""
 
 
-def per_user(lists: Rows, held_out: Rows, top: int, accumulator: Accumulator) -> dict[str, Array]:
-    """``lists`` are by rank, with at most ``top`` entries. A row of ``held_out`` has distinct columns, one or more.
+def hits_among(lists: Rows, held_out: Rows, accumulator: Accumulator) -> Array:
+    """1 or 0 for each entry. Held-out columns at or beyond the accumulator's width are unknown to training."""
+    return accumulator.look_up(Rows.of_ones(*held_out[:2]).where(held_out.columns < accumulator.width), lists)
 
-    Held-out columns may be at or beyond the accumulator's width: those are unknown to training, and can't be hit.
-    """
-    known = Rows.of_ones(*held_out[:2]).where(held_out.columns < accumulator.width)
-    hit = accumulator.look_up(known, lists)
+
+def per_user(lists: Rows, held_out: Rows, top: int, accumulator: Accumulator) -> dict[str, Array]:
+    """``lists`` are by rank, with at most ``top`` entries. A row of ``held_out`` has distinct columns, one or more."""
+    hit = hits_among(lists, held_out, accumulator)
     ranks = rows_and_ranks(lists.offsets)[1]
     discounts = 1 / np.log2(np.arange(2, top + 2))
     hits = lists.with_values(hit).sums()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from nearkin.arrays import Array, offsets_of, to_arrow, to_numpy
+from nearkin.arrays import Array, offsets_of, sorted_distinct, to_arrow, to_numpy
 from nearkin.evaluation.metrics import Evaluation, Tallies
 from nearkin.formats.matching import keys_of, of_type
 from nearkin.kernels.chance import hash_ids
@@ -61,7 +61,7 @@ class Published:
     def _add(self, users: pa.Array, items: pa.Array, tallies: Tallies) -> tuple[pa.Array, int]:
         """Returns the items on their lists, and how many users have none."""
         (user_ids, owners), (item_ids, members) = number(users), number(items)
-        cells = np.unique(owners.astype(np.int64) << 32 | members)
+        cells = sorted_distinct(owners.astype(np.int64) << 32 | members)
         wanted = Rows.of_ones(offsets_of(np.bincount(cells >> 32)), cells.astype(np.uint32))
         rows: list[Array] = [np.empty(0, np.uint32)]
         offered = []

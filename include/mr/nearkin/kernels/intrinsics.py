@@ -4,6 +4,8 @@ from typing import Any
 
 from nearkin.kernels.compile import intrinsic
 
+LANES = 16
+
 
 @intrinsic
 def prefetch(_typing_context: Any, array: Any, index: Any) -> tuple[Any, Any]:
@@ -40,9 +42,6 @@ def load_word(_typing_context: Any, data: Any, index: Any) -> tuple[Any, Any]:
         return builder.load(address, align=1)
 
     return types.uint64(data, types.uint64), generate
-
-
-LANES = 16
 
 
 @intrinsic
@@ -90,24 +89,13 @@ def lowest_bit(_typing_context: Any, word: Any) -> tuple[Any, Any]:
 
 
 @intrinsic
-def multiply_add(_typing_context: Any, first: Any, second: Any, third: Any) -> tuple[Any, Any]:
-    """One instruction where the processor has it, so it may round once or twice: add only 0."""
-    from llvmlite import ir
-    from numba import types
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 3)
-        return builder.call(builder.module.declare_intrinsic("llvm.fmuladd", [ir.DoubleType()], kind), arguments)
-
-    return types.float64(types.float64, types.float64, types.float64), generate
-
-
-@intrinsic
 def add_lines(
     _typing_context: Any, sums: Any, at: Any, terms: Any, one: Any, other: Any, carry: Any
 ) -> tuple[Any, Any]:
-    """A full adder for each bit of eight words: the lines ``one`` and ``other`` of the terms are added to the sums' line
-    ``at``, and the carries go to their line ``carry``. A line is given by its first word."""
+    """A full adder for each bit of a *line* of eight words, which is given by its first.
+
+    The terms' lines ``one`` and ``other`` are added to the sums' line ``at``, and the carries go to their ``carry``.
+    """
     from llvmlite import ir
     from numba import types
 

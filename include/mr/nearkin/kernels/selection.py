@@ -4,7 +4,7 @@ import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.kernels.compile import inlined, kernel
-from nearkin.kernels.intrinsics import LANES, compare
+from nearkin.kernels.intrinsics import LANES, compare, lowest_bit
 
 RANK_SORT_LIMIT = 256
 _FEW = np.uint64(6)
@@ -13,12 +13,22 @@ _LEAST_KEY = np.int64(-(2**63))
 
 
 @inlined
-def reaching_64(values: Array, start: np.uint64, floor: float | np.uint64) -> np.uint64:
-    """A bit for each of 64 values from the start that reaches the floor."""
-    bits = np.uint64(0)
-    for lane in range(0, 64, LANES):
-        bits |= compare(values, start + np.uint64(lane), floor)[1] << np.uint64(lane)
-    return bits
+def list_reaching(
+    values: Array, start: np.uint64, stop: np.uint64, floor: float | np.uint64, places: Array
+) -> np.uint64:
+    """Write the places of the values that reach the floor, and return their count. It tests 64 of them at a time."""
+    size, whole = np.uint64(0), stop - (stop - start & np.uint64(63))
+    for first in range(start, whole, np.uint64(64)):
+        bits = np.uint64(0)
+        for lane in range(0, 64, LANES):
+            bits |= compare(values, first + np.uint64(lane), floor)[1] << np.uint64(lane)
+        while bits:
+            places[size] = first + lowest_bit(bits)
+            size, bits = size + _ONE, bits & bits - _ONE
+    for place in range(whole, stop):
+        places[size] = place
+        size += np.uint64(values[place] >= floor)
+    return size
 
 
 @inlined

@@ -11,8 +11,8 @@ import numpy as np
 from nearkin.arrays import Array, chunk_ranges, offsets_of, read_only
 from nearkin.kernels.compile import kernel
 from nearkin.kernels.grouping import rows_and_ranks, transpose
-from nearkin.kernels.intrinsics import multiply_add, prefetch
-from nearkin.kernels.selection import RANK_SORT_LIMIT, outranks, rank_few, settle_ranks
+from nearkin.kernels.intrinsics import prefetch
+from nearkin.kernels.selection import RANK_SORT_LIMIT, list_reaching, outranks, rank_few, settle_ranks
 
 ABOVE_ZERO = 5e-324
 """The least positive number."""
@@ -219,10 +219,10 @@ def _multiply(
                     column = right_columns[term]
                     columns[size] = column
                     size += np.uint64(bits[column] == _UNTOUCHED)
-                    sums[column] += multiply_add(weight, right_values[term], 0.0) if weighted else weight + 0.0
+                    sums[column] += (weight * right_values[term] if weighted else weight) + 0.0
             elif weighted:
                 for term in terms:
-                    sums[right_columns[term]] += multiply_add(weight, right_values[term], 0.0)
+                    sums[right_columns[term]] += weight * right_values[term] + 0.0
             else:
                 for term in terms:
                     sums[right_columns[term]] += weight + 0.0
@@ -289,7 +289,7 @@ def _largest(
     """``marks`` is all False before and after. Entries that reach a floor are held, and raise it when they are many."""
     ends, capacity = np.zeros(len(offsets), np.int64), min(len(columns), keep * (len(offsets) - 1))
     kept_columns, kept_values = np.empty(capacity, np.uint32), np.empty(capacity)
-    most, one, batch = np.uint64(keep), np.uint64(1), np.uint64(min(keep + 32, 512))
+    most, one, batch = np.uint64(keep), np.uint64(1), np.uint64(min(keep // 64 * 64 + 64, 512))
     room, passing = min(2 * keep + 1024, len(columns) + 1), np.empty(batch, np.uint64)
     held_columns, held, stack = np.empty(room, np.uint32), np.empty(room), np.empty(room, np.uint64)
     keys, scratch, column_bits = np.empty(RANK_SORT_LIMIT, np.int64), np.empty((2, RANK_SORT_LIMIT), np.int64), 0
@@ -300,11 +300,9 @@ def _largest(
             marks[banned[at]] = True
         size, floor, stop = np.uint64(0), least, np.uint64(offsets[row + 1])
         for start in range(np.uint64(offsets[row]), stop, batch):
-            passed = np.uint64(0)
-            for entry in range(start, min(start + batch, stop)):
-                passing[passed] = entry
-                passed += np.uint64(values[entry] >= floor)
-            for place in range(passed):
+            for place in range(
+                list_reaching(values, np.uint64(start), min(np.uint64(start) + batch, stop), floor, passing)
+            ):
                 held[size], held_columns[size] = values[passing[place]], columns[passing[place]]
                 size += np.uint64(not marks[held_columns[size]])
             if size >= most + most + batch:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from nearkin.arrays import Array, offsets_of, to_arrow, to_numpy
+from nearkin.arrays import Array, offsets_of, sorted_distinct, to_arrow, to_numpy
 from nearkin.contract.block import Block
 from nearkin.contract.budget import Budget
 from nearkin.contract.job import Job, Note
@@ -92,7 +92,7 @@ class GroupBaskets(Job[list[StoredBlock]]):
         baskets = number(pa.concat_arrays([block.arrow("baskets") for block in held]))[1]
         if users := [block.arrow("users") for block in held if "users" in block]:
             baskets = _told_apart(baskets, number(joined_ids(users, self.parsed.user_type))[1])
-        cells = np.unique(baskets.astype(np.int64) << 32 | Block.concatenate(held, "items")[0])
+        cells = sorted_distinct(baskets.astype(np.int64) << 32 | Block.concatenate(held, "items")[0])
         lengths = np.bincount(cells >> 32)
         fits = lengths <= self.max_basket
         items = cells[fits[cells >> 32]].astype(np.uint32)

@@ -8,7 +8,7 @@ from nearkin.contract.block import Block
 from nearkin.contract.context import Context
 from nearkin.contract.job import Job, Note
 from nearkin.contract.task import Task
-from nearkin.evaluation.metrics import per_user
+from nearkin.evaluation.metrics import hits_among, per_user
 from nearkin.items.model.definition import Model
 from nearkin.items.model.item_statistics import POPULARITY
 from nearkin.items.model.vectors import never_again
@@ -19,7 +19,6 @@ from nearkin.items.settings import RecommendSettings
 from nearkin.items.tuning.split_rows import held_files
 from nearkin.items.tuning.wanted import HeldPartition, held_partitions
 from nearkin.kernels.chance import hash_ids
-from nearkin.kernels.sparse import Rows
 from nearkin.ranking.learning import TOP, Examples, is_checked
 from nearkin.ranking.popular import Popular
 from nearkin.storage import Location
@@ -59,8 +58,6 @@ class MakeExamples(Job[tuple[HeldPartition, Past]]):
             split[0].wanted(vectors, count, self.model.keep_owned),
             hash_ids(vectors.arrow("users"), _SEED),
         )
-        # Items that are unknown here can't be hit, whatever their numbers.
-        all_wanted = all_wanted._replace(columns=np.minimum(all_wanted.columns, count))
         chosen, signal_of, taught = np.flatnonzero((all_wanted.lengths > 0) & (hashes <= self.share * 2.0**64)), None, 0
         with (
             task.create(f"{EXAMPLES}learn-{self.fold}{task.number:06d}") as to_learn,
@@ -71,7 +68,7 @@ class MakeExamples(Job[tuple[HeldPartition, Past]]):
                 users, wanted = everyone.take(rows), all_wanted.take(rows)
                 owned = [one.take(rows) for one in never_again(vectors, self.model.keep_owned)]
                 candidates, features, signal_of = examiner.examine(users, owned)
-                hits = candidates.with_values(scorer.accumulator.look_up(Rows.of_ones(*wanted[:2]), candidates))
+                hits = candidates.with_values(hits_among(candidates, wanted, scorer.accumulator))
                 examples = Examples.to_learn_from(hits, features, hashes[rows])
                 examples.to_block().write(to_learn)
                 taught += len(examples.lengths)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.arrays import Array, offsets_of, to_arrow, to_numpy
+from nearkin.arrays import Array, offsets_of, sorted_distinct, to_arrow, to_numpy
 from nearkin.formats.conditions import Condition
 from nearkin.formats.filters import passes
 from nearkin.formats.table import BadValueError
@@ -27,7 +27,7 @@ class Cells(NamedTuple):
         parts = pc.utf8_trim_whitespace(split.flatten())
         filled = to_numpy(pc.binary_length(parts)) > 0
         values, numbers = number(parts.filter(to_arrow(filled)))
-        pairs = np.unique(to_numpy(pc.list_parent_indices(split))[filled].astype(np.int64) << 32 | numbers)
+        pairs = sorted_distinct(to_numpy(pc.list_parent_indices(split))[filled].astype(np.int64) << 32 | numbers)
         offsets = offsets_of(np.bincount(pairs >> 32, minlength=len(column)))
         return cls(values, Rows.of_ones(offsets, pairs.astype(np.uint32)))
 

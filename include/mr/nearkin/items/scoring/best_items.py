@@ -1,8 +1,8 @@
 """Makes users' lists from the column store, where scores are plain sums.
 
 Every score is the float64 sum of rating × similarity in item order. The head is scored first. The tails are skipped
-when even the sum of their largest entries falls short; rounding is monotonic, so that bound holds in floating point too.
-Otherwise only the items that several tails share are summed. Of the others, the best are at the ends of the tails.
+when even the sum of their largest entries falls short; rounding is monotonic, so that bound is exact. Otherwise only
+the items that several tails share are summed. Of the others, the best are at the ends of the tails.
 """
 
 from typing import NamedTuple
@@ -12,13 +12,14 @@ import numpy as np
 from nearkin.arrays import Array
 from nearkin.items.scoring.column_store_kernels import HEAD, NO_ROW, ColumnStore
 from nearkin.kernels.compile import inlined, kernel
-from nearkin.kernels.intrinsics import LANES, compare, count_bits, lowest_bit, prefetch
-from nearkin.kernels.selection import offer, reaching_64
+from nearkin.kernels.intrinsics import LANES, compare, count_bits, prefetch
+from nearkin.kernels.selection import list_reaching, offer
 from nearkin.kernels.sparse import ABOVE_ZERO, Rows
 
 _AHEAD = np.uint64(8)
 _ENTRIES_AT_ONCE = 2048
 _CELLS_PER_ENTRY = 64
+_NARROW_STAMPS = 2**32
 _UNMET, _SUMMED, _OWNED = 0, 1, 2
 _ZERO, _ONE = np.uint64(0), np.uint64(1)
 
@@ -35,7 +36,7 @@ class JoinedUsers(NamedTuple):
 
 
 class _Tails(NamedTuple):
-    """Room to find what a user's tails share. A *stamp* is a rating's number, shifted, plus a position in its column."""
+    """Room to find what a user's tails share. A *stamp* is a rating's number, shifted, plus a place in its column."""
 
     stamps: Array
     """By cell, which is some bits of a place: that of the last entry there. They ascend, so none need be cleared."""
@@ -55,8 +56,8 @@ class _Tails(NamedTuple):
 def best_items(users: JoinedUsers, store: ColumnStore, first: int, last: int, top: int) -> Rows:
     """Each user's ``top`` best items that it doesn't have, among those above 0."""
     longest, width = int(users.references["length"].max(initial=0)), len(store.item_at)
-    start, shift, room = int(users.offsets[first]), longest.bit_length(), _ENTRIES_AT_ONCE + longest + 64
-    kind = np.uint32 if int(users.offsets[last]) - start + 1 << shift < 2**32 else np.uint64
+    start, shift, room = int(users.offsets[first]), longest.bit_length(), _ENTRIES_AT_ONCE + longest
+    kind = np.uint32 if int(users.offsets[last]) - start + 1 << shift < _NARROW_STAMPS else np.uint64
     tails = _Tails(
         stamps=np.zeros(1 << width.bit_length(), kind),
         shift=np.uint64(shift),
@@ -121,20 +122,16 @@ def _rank_head(
     head: Array, floor: float, item_at: Array, held: Array, places: Array, scores: Array, items: Array
 ) -> int:
     """Sort the scores that reach the floor, by counting those ahead of each. The head is in item order."""
-    size = _ZERO
-    for first in range(0, HEAD, 64):
-        passing = reaching_64(head, np.uint64(first), floor)
-        while passing:
-            place = np.uint64(first) + lowest_bit(passing)
-            held[size], places[size] = head[place], place
-            size, passing = size + _ONE, passing & passing - _ONE
+    size = list_reaching(head, _ZERO, np.uint64(HEAD), floor, places)
+    for one in range(size):
+        held[one] = head[places[one]]
     for lane in range(LANES):
         held[size + np.uint64(lane)] = 0.0
     for one in range(size):
         rank = _ZERO
         for some in range(_ZERO, size, np.uint64(LANES)):
             above, reaching = compare(held, some, held[one])
-            before = (_ONE << np.uint64(min(max(np.int64(one - some), 0), LANES))) - _ONE
+            before = (_ONE << np.uint64(min(max(int(np.int64(one - some)), 0), LANES))) - _ONE
             rank += count_bits(above | reaching & before)
         scores[rank], items[rank] = held[one], item_at[places[one]]
     return int(np.int64(size))
@@ -145,15 +142,11 @@ def _sum_meetings(
     users: JoinedUsers, store: ColumnStore, tails: _Tails, seen: np.uint64, least: np.uint64, summed: np.uint64
 ) -> np.uint64:
     """Sum the entries that found a stamp from ``least`` on in their cell, each after the entry that left that."""
-    count, within = _ZERO, (_ONE << tails.shift) - _ONE
-    for lane in range(64):
-        tails.found_stamps[seen + np.uint64(lane)] = 0
-    for some in range(_ZERO, seen, np.uint64(64)):
-        meeting = reaching_64(tails.found_stamps, some, least)
-        while meeting:
-            one = some + lowest_bit(meeting)
-            tails.entries[count], tails.entries[count + _ONE] = tails.found_stamps[one], tails.own_stamps[one]
-            count, meeting = count + _ONE + _ONE, meeting & meeting - _ONE
+    met, within = list_reaching(tails.found_stamps, _ZERO, seen, least, tails.raters), (_ONE << tails.shift) - _ONE
+    for one in range(met):
+        tails.entries[one + one] = tails.found_stamps[tails.raters[one]]
+        tails.entries[one + one + _ONE] = tails.own_stamps[tails.raters[one]]
+    count = met + met
     for side in range(count):
         rater = (tails.entries[side] >> tails.shift) + tails.origin
         at = users.references[users.keys[rater]].start + (tails.entries[side] & within)
@@ -235,7 +228,7 @@ def _best_items(
             prefetch(similarities, listed)
             reach = abs(np.float64(ratings[entry])) * references[keys[entry]].tail_reach
             bound += reach
-            leading, farthest = entry if reach > farthest else leading, max(reach, farthest)
+            leading, farthest = np.uint64(entry) if reach > farthest else leading, max(reach, farthest)
         _sum_heads(users, store, start, stop, head)
         for entry in range(start, stop):
             head[min(references[keys[entry]].place, HEAD)] = 0.0
@@ -250,8 +243,8 @@ def _best_items(
             summed = _sum_shared(users, store, tails, start, stop)
             # The tail that reaches farthest comes first, and raises the floor for the others.
             for turn in range(start, stop):
-                entry = leading if turn == start else start if turn == leading else turn
-                column, rating = references[keys[entry]], np.float64(ratings[entry])
+                chosen = leading if turn == start else start if turn == leading else turn
+                column, rating = references[keys[chosen]], np.float64(ratings[chosen])
                 if abs(rating) * column.tail_reach < floor:
                     continue
                 for step in range(np.uint64(column.length - column.head_length)):

@@ -54,7 +54,10 @@ class ColumnStore(NamedTuple):
 def store_chunk(
     offsets: Array, neighbours: Array, similarities: Array, place_of: Array, references: Array
 ) -> tuple[Array, Array, Array]:
-    """Places, similarities and dense rows of some columns. Fills their references, as if they began the store."""
+    """Places, similarities and dense rows of some columns. Fills their references, as if they began the store.
+
+    The columns come by rank, so a tail's largest magnitude is at one of its ends.
+    """
     places, values = np.empty(len(neighbours), np.uint32), np.empty(len(neighbours), similarities.dtype)
     for entry in range(len(places)):
         places[entry] = place_of[neighbours[entry]]

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 
-from nearkin.arrays import offsets_of, to_arrow
+from nearkin.arrays import offsets_of, sorted_distinct, to_arrow
 from nearkin.contract.block import Block
 from nearkin.contract.budget import Budget
 from nearkin.contract.context import Context
@@ -93,7 +93,7 @@ class RoutePairs(Job[PairSource]):
             rows = positions(listed, users) if len(users) else rows
         if (unknown := items == ABSENT).any():
             items[unknown] = len(known) + number(ids.filter(to_arrow(unknown)))[1]
-        cells = np.unique((rows.astype(np.uint64) << np.uint64(32) | items)[rows != ABSENT])
+        cells = sorted_distinct((rows.astype(np.uint64) << np.uint64(32) | items)[rows != ABSENT])
         offsets = offsets_of(np.bincount((cells >> np.uint64(32)).astype(np.int64), minlength=len(users)))
         routed = Block(offsets=offsets, items=cells.astype(np.uint32), users=users if self.with_strangers else None)
         task.save(f"{self.prefix}{key:06d}", routed)

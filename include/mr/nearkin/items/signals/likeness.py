@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.arrays import Array, offsets_of, to_arrow, to_numpy
+from nearkin.arrays import Array, offsets_of, sorted_distinct, to_arrow, to_numpy
 from nearkin.contract.block import Block
 from nearkin.items.signals.matches import by_products
 from nearkin.items.signals.signal import About, Everyone, Reasons, Signal, Users
@@ -53,7 +53,7 @@ def _described(columns: Mapping[str, pa.Array], item_count: int) -> tuple[Rows, 
         *(found for name, column in columns.items() for found in _tokens(name or "-", column)), strict=True
     )
     names, tokens = number(pa.concat_arrays(texts))
-    cells = np.unique(np.concatenate(items).astype(np.int64) << 32 | tokens)
+    cells = sorted_distinct(np.concatenate(items).astype(np.int64) << 32 | tokens)
     rows = Rows.of_ones(offsets_of(np.bincount(cells >> 32, minlength=item_count)), cells.astype(np.uint32))
     counts = np.bincount(rows.columns, minlength=len(names))[rows.columns]
     # A token of one item likens it to none.

@@ -17,6 +17,14 @@ from nearkin.items.similarity.pair_values import pair_values
 from nearkin.items.similarity.shortlist import Shortlist
 from nearkin.kernels.sparse import ABOVE_ZERO, Accumulator, Rows, chunks, visits
 
+HALVES = np.dtype(np.uint8)
+"""Terms of this type count halves. Most ratings fit it, and the product waits for memory."""
+
+
+def are_halves(terms: Array) -> bool:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.array_equal((2 * terms).astype(HALVES), 2 * terms)
+
 
 def user_terms(name: str, preferences: Preferences, means: Array) -> Array:
     """For each rating: its factor in the measure's terms when its item is the other one. Empty if all are 1."""
@@ -98,7 +106,7 @@ class Neighbours:
         if measure.user_weight is not None:
             lengths = visits(Rows(np.arange(len(terms) + 1), raters.columns, terms), users)
             terms = terms * measure.user_weight(np.arange(1.0, lengths.max(initial=0) + 1), self.model)[lengths - 1]
-        return terms
+        return terms / 2 if users.values.dtype == HALVES else terms
 
     def columns(
         self, first: int, last: int, measured: Callable[[str], Rows], solved: Callable[[], Solved], *, ranked: bool

@@ -13,8 +13,7 @@ import numpy as np
 from nearkin.arrays import Array, read_only
 from nearkin.items.model.measures import Measure
 from nearkin.kernels.compile import inlined, kernel
-from nearkin.kernels.intrinsics import lowest_bit
-from nearkin.kernels.selection import reaching_64
+from nearkin.kernels.selection import list_reaching
 from nearkin.kernels.sparse import Rows, uniform
 
 # Both are many times what rounding can do: as a share of a value, and to values near 0.
@@ -128,19 +127,13 @@ def _reaching(
 ) -> tuple[Array, Array, Array]:
     ends, size, lanes = np.zeros(len(offsets), np.int64), np.uint64(0), np.empty(_LANES_PER_KEPT * keep)
     kept_columns, kept = np.empty(len(columns), np.uint32), np.empty(len(columns))
+    passing = np.empty(len(columns), np.uint64)
     for row in range(len(offsets) - 1):
         start, stop = offsets[row], offsets[row + 1]
         last = _floor(estimates[start:stop], keep, lanes) if stop - start > keep else -np.inf
         floor = last * (1 - math.copysign(_RELATIVE_ERROR, last)) - error
-        whole = start + (stop - start) // 64 * 64
-        for first in range(np.uint64(start), np.uint64(whole), np.uint64(64)):
-            passing = reaching_64(estimates, first, floor)
-            while passing:
-                entry = first + lowest_bit(passing)
-                kept_columns[size], kept[size] = columns[entry], sums[entry]
-                size, passing = size + np.uint64(1), passing & passing - np.uint64(1)
-        for entry in range(np.uint64(whole), np.uint64(stop)):
-            kept_columns[size], kept[size] = columns[entry], sums[entry]
-            size += np.uint64(estimates[entry] >= floor)
+        for place in range(list_reaching(estimates, np.uint64(start), np.uint64(stop), floor, passing)):
+            kept_columns[size], kept[size] = columns[passing[place]], sums[passing[place]]
+            size += np.uint64(1)
         ends[row + 1] = size
     return ends, kept_columns[:size], kept[:size]

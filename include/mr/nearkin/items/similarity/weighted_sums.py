@@ -18,12 +18,13 @@ from nearkin.contract.task import Task
 from nearkin.items.model import item_statistics
 from nearkin.items.model.definition import Model
 from nearkin.items.model.item_statistics import POPULARITY, ItemStatistics
+from nearkin.items.model.measures import MEASURES
 from nearkin.items.model.preferences import Preferences, weighted
 from nearkin.items.model.vectors import INDEX, vector_files
 from nearkin.items.settings import RecommendSettings
 from nearkin.items.similarity.columns import Columns, Shown, require_disk, write_columns
 from nearkin.items.similarity.item_ranges import ByItemRange, numbered_partitions, range_count
-from nearkin.items.similarity.neighbours import Neighbours, Solved, user_terms
+from nearkin.items.similarity.neighbours import HALVES, Neighbours, Solved, are_halves, user_terms
 from nearkin.items.similarity.packed_users import PACKED
 from nearkin.kernels.sparse import Accumulator, Rows
 from nearkin.ranking.popular import by_popularity
@@ -63,11 +64,13 @@ class StoreTerms(Job[tuple[str, Model]]):
         number_types = {}
         for name in model.measures:
             # Float32 only where every partition's terms are float32 anyway, so nothing is rounded.
-            kinds = {user_terms(name, _none_of(part), statistics.means).dtype for part in read()}
-            number_types[name] = np.result_type(*kinds).name
+            kind = np.result_type(*{user_terms(name, _none_of(part), statistics.means).dtype for part in read()})
+            terms = partial(user_terms, name, means=statistics.means)
+            in_halves = MEASURES[name].terms == "ratings" and all(map(are_halves, map(terms, read())))
+            number_types[name] = HALVES.name if in_halves else kind.name
             with task.create(f"{prefix}-{name}") as file:
-                for part in read():
-                    file.write(user_terms(name, part, statistics.means).astype(number_types[name], copy=False).data)
+                for one in map(terms, read()):
+                    file.write((2 * one if in_halves else one).astype(number_types[name], copy=False).data)
         if model.similarity == "ease":
             from nearkin.items.similarity import ease
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from nearkin.arrays import Array
+from nearkin.arrays import Array, sorted_distinct
 from nearkin.contract.block import Block
 from nearkin.contract.context import Context, Facts
 from nearkin.contract.job import Job, Note
@@ -108,7 +108,7 @@ class SplitByTime(Job[None]):
                 yield rows.where(times < start), rows.where((times >= start) & (times < stop))
 
     def _enough_return(self, parts: Iterable[Part], blocks: list[StoredBlock], start: int) -> bool:
-        later = np.unique(np.concatenate([np.unique(hash_ids(held.users, 0)) for _, held in parts if held]))
+        later = sorted_distinct(np.concatenate([sorted_distinct(hash_ids(held.users, 0)) for _, held in parts if held]))
         seen = np.zeros(len(later), np.bool_)
         for kept, _ in self._parts(blocks, start, start):
             seen |= np.isin(later, hash_ids(kept.users, 0))

@@ -16,6 +16,15 @@ def add_counts(keys: Array, counts: Array) -> None:
 
 
 @kernel
+def taken(values: Array, numbers: Array) -> Array:
+    """Arrow and numpy check the numbers first, which doubles the time."""
+    found = np.empty(len(numbers), values.dtype)
+    for row in range(len(numbers)):
+        found[row] = values[np.uint64(numbers[row])]
+    return found
+
+
+@kernel
 def _cursors(keys: Array, key_count: int) -> Array:
     """Element k + 1 is where key k's entries start. Advancing each past its entries leaves the offsets."""
     cursors = np.zeros(key_count + 2, np.int64)
@@ -28,15 +37,16 @@ def _cursors(keys: Array, key_count: int) -> Array:
 
 @kernel
 def group_by(keys: Array, key_count: int, first: Array, second: Array) -> tuple[Array, Array, Array]:
-    """Offsets, and two columns sorted by key. Entries with one key keep their order."""
+    """Offsets, and two columns sorted by key. Entries with one key keep their order. The second may be empty."""
     offsets = _cursors(keys, key_count)
     cursors = offsets[1:]
-    sorted_first, sorted_second = np.empty(len(keys), first.dtype), np.empty(len(keys), second.dtype)
+    sorted_first, sorted_second = np.empty(len(keys), first.dtype), np.empty(len(second), second.dtype)
     for entry in range(len(keys)):
         place = np.uint64(cursors[keys[entry]])
         cursors[keys[entry]] += 1
         sorted_first[place] = first[entry]
-        sorted_second[place] = second[entry]
+        if len(second):
+            sorted_second[place] = second[entry]
     return offsets, sorted_first, sorted_second
 
 

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from nearkin.arrays import Array, read_only, to_arrow, to_numpy
 from nearkin.kernels.compile import kernel
+from nearkin.kernels.grouping import taken
 from nearkin.kernels.hashing import ABSENT as ABSENT
 from nearkin.kernels.hashing import first_rows, is_text, leading_words, rows_among
 
@@ -49,7 +50,7 @@ def positions(ids: pa.Array, among: pa.Array) -> Array:
 def named(numbers: Array, ids: pa.Array) -> pa.Array:
     """The ids at these positions, for a ``TableWriter``. Text stays a dictionary, so that no row's is copied."""
     if _is_machine_integer(ids):
-        return to_arrow(_take(to_numpy(ids), read_only(numbers)))
+        return to_arrow(taken(to_numpy(ids), read_only(numbers)))
     if ids.type != pa.string():
         return ids.take(to_arrow(numbers))
     used, indices = number(to_arrow(numbers.astype(np.int32)))
@@ -98,15 +99,6 @@ def _present(ids: pa.Array, least: int, size: int) -> tuple[pa.Array, Array]:
     values = to_numpy(ids)
     places = np.flatnonzero(_mark(values, least, size))
     return to_arrow((places + least).astype(values.dtype)), places
-
-
-@kernel
-def _take(values: Array, numbers: Array) -> Array:
-    """Arrow and numpy check the numbers first, which doubles the time."""
-    taken = np.empty(len(numbers), values.dtype)
-    for row in range(len(numbers)):
-        taken[row] = values[np.uint64(numbers[row])]
-    return taken
 
 
 @kernel

@@ -11,7 +11,7 @@ def merge_repeats(offsets: Array, items: Array, ratings: Array, times: Array, it
     """Leave each user one entry an item, in place, and return how many entries remain.
 
     A user's entries come in input order, so the last of those with the greatest time wins, unless ``add`` sums
-    their ratings in that order. ``times`` may be empty.
+    their ratings in that order. ``times`` may be empty. Entries of unknown items, from ``item_count`` on, are dropped.
     """
     timed = len(times) > 0
     # One past where each item was last kept: within the current user's entries only if that user has it.
@@ -21,7 +21,9 @@ def merge_repeats(offsets: Array, items: Array, ratings: Array, times: Array, it
         first = kept
         while entry < np.uint64(offsets[user + 1]):
             item = items[entry]
-            if seen_until[item] <= first:
+            if item >= item_count:
+                pass
+            elif seen_until[item] <= first:
                 items[kept], ratings[kept] = item, ratings[entry]
                 if timed:
                     times[kept] = times[entry]

@@ -27,11 +27,12 @@ def run_plan(plan: Plan, engine: Engine, watcher: Watcher | None = None, *, sche
 def run_stages(plan: Plan, engine: Engine, watcher: Watcher) -> dict[str, Work]:
     """Each stage starts once those that it needs have finished."""
     futures: dict[str, Future[Work]] = {}
+    finished: dict[str, Work] = {}
 
     def run(stage: Stage) -> Work:
         if any(futures[need].exception() for need in plan.pipeline.parents(stage.name)):
             raise CancelledError("The run was stopped.")
-        work = run_stage(plan, stage, engine, watcher.started(stage.name))
+        work = finished[stage.name] = run_stage(plan, stage, engine, watcher.started(stage.name), finished)
         watcher.finished(work)
         return work
 

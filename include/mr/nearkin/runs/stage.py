@@ -3,10 +3,11 @@
 import time
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from threading import Lock
+from types import MappingProxyType
 from typing import Any
 from uuid import uuid4
 
@@ -34,12 +35,15 @@ IMPORTING = Lock()
 """Threads that import libraries with circular imports at the same time can see half a module."""
 
 
-def run_stage(plan: Plan, stage: Stage, engine: Engine, progress: Progress) -> Work:
+def run_stage(
+    plan: Plan, stage: Stage, engine: Engine, progress: Progress, finished: Mapping[str, Work] = MappingProxyType({})
+) -> Work:
+    """Of work that this process has ``finished``, only the publish checks the pieces again: a year has hundreds."""
     if work := reuse_work(plan.output, stage.name, plan.fingerprints[stage.name], plan.day):
         for message in work.manifest.messages:
             progress.tell(message)
         return work
-    return _StageRun(plan, stage, engine, progress).execute()
+    return _StageRun(plan, stage, engine, progress, finished).execute()
 
 
 def mend_work(plan: Plan, engine: Engine, progress: Progress) -> None:
@@ -54,12 +58,15 @@ def _rebuild(plan: Plan, stage: Stage, engine: Engine, progress: Progress) -> Wo
     if stage.volatile and stage.volatile(plan.settings):
         raise InputError(f"The work of {stage.name} is missing or damaged. Run it again from its start.")
     progress.tell(f"The work of {stage.name} is missing or damaged, and is being rebuilt.")
-    return _StageRun(plan, stage, engine, progress).execute()
+    return _StageRun(plan, stage, engine, progress, {}).execute()
 
 
 class _StageRun(Context[JobSettings]):
-    def __init__(self, plan: Plan, stage: Stage, engine: Engine, progress: Progress) -> None:
+    def __init__(
+        self, plan: Plan, stage: Stage, engine: Engine, progress: Progress, finished: Mapping[str, Work]
+    ) -> None:
         self._plan = plan
+        self._finished = finished
         self._stage = stage
         self._engine = engine
         self._progress = progress
@@ -135,7 +142,10 @@ class _StageRun(Context[JobSettings]):
     def _work_of(self, source: Stage) -> Work:
         plan = self._plan
         if source in plan.pipeline.on_demand:
-            return run_stage(plan, source, self._engine, WithoutMessages(self._progress))
+            return run_stage(plan, source, self._engine, WithoutMessages(self._progress), self._finished)
+        work = self._finished.get(source.name)
+        if work and work.manifest.pieces and plan.file.exists():
+            return work
         work = read_work(plan.output, source.name, plan.fingerprints[source.name], remember=True)
         return work or _rebuild(plan, source, self._engine, self._progress)
 

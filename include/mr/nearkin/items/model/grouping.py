@@ -86,7 +86,7 @@ class ByUser(Job[list[StoredBlock]]):
         users, keys = number(joined_ids([block.arrow("users") for block in blocks], self.parsed.user_type))
         items = positions(joined_ids([block.arrow("items") for block in blocks], self.parsed.item_type), known)
         if share[0].before_window:
-            offsets, items, _ = group_by(keys, len(users), items, np.ones(len(items), np.float32))
+            offsets, items, _ = group_by(keys, len(users), items, np.empty(0, np.float32))
             return Grouped(users, offsets, {"items": items})
         given = {"ratings": np.concatenate(list(map(ratings_of, share, blocks)))}
         if is_timed(self.parsed):

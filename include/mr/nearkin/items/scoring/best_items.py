@@ -161,8 +161,8 @@ def _sum_meetings(
         tails.summed[size], tails.states[place] = place, max(state, np.uint8(_SUMMED))
         size += np.uint64(state == _UNMET)
         term = np.float64(users.ratings[tails.raters[side]]) * store.similarities[tails.entries[side]]
-        # The earlier of two is already in its sum, unless it was the first in its cell.
-        tails.sums[place] += term if (side & _ONE) | np.uint64(state == _UNMET) else 0.0
+        # The earlier of two is already in its sum, unless it was the first in its cell. Owned items get none.
+        tails.sums[place] += term if np.uint64(state) <= side & _ONE else 0.0
     return size
 
 
@@ -195,10 +195,9 @@ def _sum_shared(users: JoinedUsers, store: ColumnStore, tails: _Tails, start: np
 @inlined
 def _mark_owned(users: JoinedUsers, tails: _Tails, user: int, state: int) -> None:
     for entry in range(users.offsets[user], users.offsets[user + 1]):
-        place = users.references[users.keys[entry]].place
-        tails.states[place], tails.sums[place] = state, 0.0
+        tails.states[users.references[users.keys[entry]].place] = state
     for entry in range(users.earlier_offsets[user], users.earlier_offsets[user + 1]):
-        tails.states[users.earlier_places[entry]], tails.sums[users.earlier_places[entry]] = state, 0.0
+        tails.states[users.earlier_places[entry]] = state
 
 
 @kernel

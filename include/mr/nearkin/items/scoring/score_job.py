@@ -23,7 +23,7 @@ from nearkin.items.scoring.column_store import StoreFiles, scorer_of
 from nearkin.items.scoring.column_store_kernels import REFERENCE, ColumnStore
 from nearkin.items.scoring.list_writer import Lists, write_lists, write_popular, write_shelves, write_unserved
 from nearkin.items.scoring.lists import BOOSTED, Scorer
-from nearkin.kernels.grouping import transpose
+from nearkin.kernels.grouping import taken, transpose
 from nearkin.kernels.sparse import Rows
 from nearkin.ranking.popular import Banned, Popular, banned_in
 from nearkin.storage import Location
@@ -57,7 +57,7 @@ class Partition:
             preferences["offsets"], preferences["users"], len(ids), preferences["ratings"], ratings
         )
         if "earlier_items" in vectors:
-            earlier = vectors["earlier_offsets"], store.references["place"][vectors["earlier_items"]]
+            earlier = vectors["earlier_offsets"], taken(store.references["place"].copy(), vectors["earlier_items"])
         else:
             earlier = read_only(np.zeros(len(offsets), np.int64)), np.empty(0, np.uint32)
         references = Block.read(self.joined)["references"].view(REFERENCE)

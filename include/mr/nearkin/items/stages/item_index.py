@@ -21,6 +21,7 @@ from nearkin.storage import Location
 from nearkin.units import counted
 
 _SAMPLES_PER_PARTITION = 512
+_EARLY_BLOCKS_SAMPLED = 2
 _MERGE_BYTES = 8 << 20
 # The widest use of the items is in scoring: an accumulator, a reference to a column, and the id.
 _BYTES_PER_ITEM = 48
@@ -40,11 +41,13 @@ class IndexItems(Job[list[StoredBlock]]):
 
     def map(self, split: list[StoredBlock], task: Task) -> Note:
         stride = max(1, sum(block.rows for block in self.parsed.blocks) // (self.partitions * _SAMPLES_PER_PARTITION))
-        for stored in split:
+        # The sample only balances the partitions; no result depends on it. So some early blocks stand for the others.
+        early = shares([stored for stored in split if stored.before_window], _EARLY_BLOCKS_SAMPLED)
+        for alike in (*early, *([stored] for stored in split if not stored.before_window)):
+            stored, rows = max(alike, key=lambda one: one.rows), sum(one.rows for one in alike)
             block = stored.read()
             items = block.arrow("items")[: 0 if stored.before_window else None]
-            # The sample only balances the partitions; no result depends on it.
-            sample = block.arrow("users").take(to_arrow(np.arange(0, stored.rows, stride)))
+            sample = block.arrow("users").take(to_arrow(np.arange(0, rows, stride) * stored.rows // rows))
             task.emit(0, Block(items=distinct(items), users=sample))
 
     def combine(self, key: int, blocks: Iterable[Block]) -> Iterator[Block]:

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from nearkin.arrays import Array, narrow_floats, offsets_of, to_arrow
+from nearkin.arrays import Array, narrow_floats, to_arrow
 from nearkin.contract.block import Block
 from nearkin.contract.context import Context, Facts, Inspection, Record
 from nearkin.contract.job import Note
@@ -20,7 +20,7 @@ from nearkin.ingest.events.parsed import Parsed, is_timed
 from nearkin.items.model.grouping import ByUser, Grouped
 from nearkin.items.model.vectors import INDEX, item_ids, spread_out, vector_files
 from nearkin.items.settings import RecommendSettings
-from nearkin.kernels.grouping import group_by
+from nearkin.kernels.grouping import merge_runs
 from nearkin.kernels.numbering import ABSENT, distinct, number, positions
 from nearkin.kernels.repeats import merge_repeats
 
@@ -39,11 +39,7 @@ class MakeVectors(ByUser):
 
     def shrink(self, rows: Grouped, task: Task) -> Grouped:
         offsets, columns = rows.offsets, dict(rows.columns)
-        if "ratings" not in columns:
-            # Items that the window doesn't know are never recommended anyway.
-            known = columns["items"] != ABSENT
-            offsets, columns = offsets_of(known)[offsets], {"items": columns["items"][known]}
-        elif self.add_repeats:
+        if "ratings" in columns and self.add_repeats:
             columns["ratings"] = columns["ratings"].astype(np.float64)
         items = columns["items"]
         ratings = columns["ratings"] if "ratings" in columns else np.empty(len(items), np.float32)
@@ -97,10 +93,12 @@ class MakeVectors(ByUser):
 def _earlier(parts: list[Grouped], users: pa.Array) -> dict[str, Array]:
     if not parts:
         return {}
-    owners = np.concatenate([np.repeat(positions(rows.users, users), np.diff(rows.offsets)) for rows in parts])
-    items = np.concatenate([rows.columns["items"] for rows in parts])[owners != ABSENT]
-    offsets, items, _ = group_by(owners[owners != ABSENT], len(users), items, np.ones(len(items), np.float32))
-    return {"earlier_offsets": offsets, "earlier_items": items}
+    # Those who aren't among the users come last, and are cut off.
+    owners = np.concatenate([np.minimum(positions(rows.users, users), len(users)) for rows in parts])
+    lengths = np.concatenate([np.diff(rows.offsets) for rows in parts]).astype(np.uint32)
+    items = np.concatenate([rows.columns["items"] for rows in parts])
+    offsets, items = merge_runs(owners, lengths, len(users) + 1, items)
+    return {"earlier_offsets": offsets[:-1], "earlier_items": items[: offsets[-2]]}
 
 
 def run(context: Context[RecommendSettings], may_be_empty: bool = False) -> Facts:

@@ -141,7 +141,7 @@ def test_a_spreadsheets_days_are_not_taken_for_seconds(tmp_path):
         ("user,customer,item\n1,2,3\n", "the user could be"),
         ("1," + "x" * 2000, "longer than 1024 bytes"),
         ("1,2\n" * 20_000 + "x" * 6_000_000, "longer than 1 MiB"),
-        (gzip.compress(b"1,2\n" * 100)[:-9], "not a whole gzip file"),
+        (gzip.compress(b"1,2\n" * 100, mtime=0)[:-9], "not a whole gzip file"),
         (b"PAR1 cut short", "not a whole Parquet file"),
         (b"PK\x03\x04", "spreadsheet"),
         (pa.table({"user": [1.5], "item": [2]}), "row 1: the user 1.5 is a float"),

@@ -8,8 +8,6 @@ import tomllib
 import pytest
 from packaging.requirements import Requirement
 
-from nearkin.results.result import Result
-from nearkin.storage import locate
 from tests.conftest import PROJECT
 
 EXTRAS = ("postgres", "mysql", "redis")
@@ -17,6 +15,7 @@ MEMBERS = "examples/members.csv"
 RUNS = [
     ["recommend", "examples/worked-example.csv"],
     ["recommend", "{ratings}", "--similarity", "auto", "--ranker", "none"],
+    ["recommend", "{ratings}", "--ranker", "trees"],
     ["distances", "examples/Users.xml", "--nearest", "2"],
     ["groups", "examples/Users.xml"],
     ["friends", "--profiles", MEMBERS, "--interests", "examples/interests.csv", "--links", "examples/friendships.csv"],
@@ -61,15 +60,6 @@ def test_the_rows_are_those_of_todays_packages(nearkin, old_python, ratings, tmp
     old_python("nearkin", *arguments, "--output", tmp_path / "old")
     nearkin(*arguments, "--output", tmp_path / "new")
     assert old_python("nearkin", "show", tmp_path / "old") == nearkin("show", tmp_path / "new").out != ""
-
-
-def test_the_ranker_learns(old_python, ratings, tmp_path):
-    """Its rows can't be compared: `taste` goes through LAPACK, of which each numpy has its own build."""
-    old_python("nearkin", "recommend", ratings, "--ranker", "trees", "--output", tmp_path / "old")
-    result = Result.open(locate(str(tmp_path / "old")))
-    learned = result.manifest.stages["learn_ranker"].reported
-    assert learned["used"] and sum(learned["signals"].values()) == pytest.approx(1)
-    assert len(result.read("recommendations")) == 6000
 
 
 def test_help_and_exports_work(old_python):

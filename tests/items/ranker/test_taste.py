@@ -1,14 +1,32 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
-from threadpoolctl import threadpool_limits
+import pytest
 
 from nearkin.items.signals.taste import DIMENSIONS, _orthonormal
+from tests.items.model.reference import tasteful
+from tests.items.reference import table_rows, write_rows
 
 
-def test_the_directions_dont_depend_on_the_threads_that_blas_has():
-    vectors = np.random.default_rng(0).standard_normal((126, DIMENSIONS), np.float32)
-    found = []
-    for threads in (1, 2):
-        with threadpool_limits(threads, "blas"):
-            found.append(_orthonormal(vectors))
-    assert found[0].tobytes() == found[1].tobytes()
-    assert np.allclose(found[0] @ found[0].T, np.eye(len(vectors)), atol=1e-2)
+@pytest.mark.parametrize(("items", "rank"), [(3, 1), (126, 100), (500, 20), (500, DIMENSIONS)])
+def test_the_directions_are_orthonormal_and_span_the_same_space(items, rank):
+    random = np.random.default_rng(0)
+    vectors = (random.standard_normal((items, rank)) @ random.standard_normal((rank, DIMENSIONS))).astype(np.float32)
+    found, expected = _orthonormal(vectors), np.linalg.svd(vectors)[0][:, :rank]
+    assert np.allclose(found.T @ found, np.diag(np.arange(DIMENSIONS) < rank), atol=1e-4)
+    assert np.allclose(found @ found.T, expected @ expected.T, atol=1e-4)
+
+
+def test_an_older_processor_learns_the_same_trees(nearkin, tmp_path):
+    """As the nodes of one cluster may be. These settings keep OpenBLAS and numpy from all newer instructions."""
+    newer = " ".join(np.show_config("dicts")["SIMD Extensions"].get("found", []))
+    older = os.environ | {"OPENBLAS_CORETYPE": "Nehalem", "NPY_DISABLE_CPU_FEATURES": newer}
+    ratings = write_rows(tmp_path / "ratings.csv", tasteful(1, days=20))
+    run = "recommend", ratings, "--ranker", "trees", "--keep-owned", "--output"
+    subprocess.run([sys.executable, "-m", "nearkin", *run, tmp_path / "older"], env=older, check=True)
+    nearkin(*run, tmp_path / "own")
+    theirs, ours = (np.array(table_rows(tmp_path / name / "recommendations")) for name in ("older", "own"))
+    # numpy's exp, which makes the scores, may differ in its last bit.
+    assert len(ours) == 3000 and np.allclose(theirs, ours, rtol=1e-14, atol=0)

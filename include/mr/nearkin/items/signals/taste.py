@@ -3,10 +3,7 @@
 They reach items that share no user with one's own.
 """
 
-from threading import Lock
-
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from nearkin.arrays import Array, read_only
 from nearkin.contract.block import Block
@@ -19,8 +16,6 @@ DIMENSIONS = 128
 MOST_ITEMS = 50_000
 BYTES_PER_ITEM = DIMENSIONS * 24
 _ROUNDS = 8
-# The limit on threads is the whole process's.
-_ONE_AT_A_TIME = Lock()
 
 
 class Taste(Signal):
@@ -35,7 +30,7 @@ class Taste(Signal):
         covered = by_popularity(counts)[: min(MOST_ITEMS, np.count_nonzero(counts))]
         places = np.full(len(counts), len(covered), np.uint32)
         places[covered] = np.arange(len(covered))
-        scales = np.append(counts[covered] ** -0.5, 0).astype(np.float32)[:, None]
+        scales = np.append(1 / np.sqrt(counts[covered]), 0).astype(np.float32)[:, None]
         vectors = np.random.default_rng(0).standard_normal((len(covered) + 1, DIMENSIONS), np.float32)
         for _ in range(_ROUNDS):
             product = np.zeros_like(vectors)
@@ -70,12 +65,45 @@ class Taste(Signal):
 
 
 def _orthonormal(vectors: Array) -> Array:
-    # BLAS rounds differently on several threads, and a last digit is enough to give other trees.
-    with _ONE_AT_A_TIME, threadpool_limits(1, "blas"):
-        strengths, turn = np.linalg.eigh(vectors.T.astype(np.float64) @ vectors)
+    """Columns that span the same space, by Gram-Schmidt with the longest column first.
+
+    BLAS rounds differently on each kind of processor, and a last digit is enough to give other trees.
+    """
+    products, rest = _column_products(vectors), np.eye(DIMENSIONS)
+    turn, least = np.zeros((DIMENSIONS, DIMENSIONS), np.float32), 1e-10 * products.trace()
+    for axis in range(DIMENSIONS):
+        longest = products.diagonal().argmax()
         # Small data has fewer directions than this.
-        norms = np.where(strengths > 1e-10 * strengths[-1], strengths, np.inf) ** -0.5
-        turned: Array = vectors @ (turn * norms).astype(np.float32)
+        if products[longest, longest] <= least:
+            break
+        length = np.sqrt(products[longest, longest])
+        direction, overlaps = rest[:, longest] / length, products[longest] / length
+        turn[:, axis] = direction
+        rest -= np.outer(direction, overlaps)
+        products -= np.outer(overlaps, overlaps)
+    return _turned(vectors, turn)
+
+
+@kernel
+def _column_products(vectors: Array) -> Array:
+    products = np.zeros((DIMENSIONS, DIMENSIONS))
+    for row in range(len(vectors)):
+        values = vectors[row].astype(np.float64)
+        for one in range(DIMENSIONS):
+            value = values[one]
+            for axis in range(DIMENSIONS):
+                products[one, axis] += value * values[axis]
+    return products
+
+
+@kernel
+def _turned(vectors: Array, turn: Array) -> Array:
+    turned = np.zeros_like(vectors)
+    for row in range(len(vectors)):
+        for one in range(DIMENSIONS):
+            value = vectors[row, one]
+            for axis in range(DIMENSIONS):
+                turned[row, axis] += value * turn[one, axis]
     return turned
 
 

@@ -1,4 +1,6 @@
+import time
 from dataclasses import dataclass
+from threading import Barrier
 
 import numpy as np
 import pyarrow as pa
@@ -65,11 +67,8 @@ def test_the_earliest_failure_is_the_one_reported(tmp_path):
 
 def test_a_lone_task_has_all_the_threads_and_shows_its_progress(tmp_path):
     class Long(Job):
-        def __init__(self, tasks):
-            self.tasks = tasks
-
         def splits(self):
-            return range(self.tasks)
+            return [None]
 
         def map(self, split, task):
             task.advance(0.25)
@@ -80,9 +79,26 @@ def test_a_lone_task_has_all_the_threads_and_shows_its_progress(tmp_path):
             self.append(mapped)
 
     heard, engine = Heard(), LocalEngine(Budget(3, 1 << 20, 1 << 20))
-    assert engine.run(Long(1), Destination(locate(str(tmp_path / "draft")), "f" * 24), heard).mapped == [3]
+    assert engine.run(Long(), Destination(locate(str(tmp_path / "draft")), "f" * 24), heard).mapped == [3]
     assert heard == [0.25, 1.0]
-    assert run(Long(2), tmp_path).mapped == [1, 1]
+
+
+def test_the_last_task_of_a_job_gets_the_threads_that_the_others_leave(tmp_path):
+    both_started = Barrier(2, timeout=60)
+
+    class Uneven(Job):
+        def splits(self):
+            return [False, True]
+
+        def map(self, is_long, task):
+            at_first, deadline = task.threads, time.monotonic() + 60
+            both_started.wait()
+            while is_long and task.threads == 1 and time.monotonic() < deadline:
+                time.sleep(0.001)
+            return [at_first, task.threads]
+
+    engine, draft = LocalEngine(Budget(3, 1 << 20, 1 << 20)), Destination(locate(str(tmp_path / "draft")), "f" * 24)
+    assert engine.run(Uneven(), draft, Progress()).mapped == [[1, 1], [1, 3]]
 
 
 def test_a_cancelled_engine_runs_nothing(tmp_path):

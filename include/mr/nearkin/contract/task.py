@@ -30,9 +30,6 @@ class TaskReport:
 class Task(ABC):
     """One call of ``Job.map`` or ``Job.reduce``. An engine supplies the shuffle and the side inputs."""
 
-    threads = 1
-    """How many threads the task may keep busy. Only a job's lone task gets more than one."""
-
     def __init__(self, number: int, destination: Destination) -> None:
         self.number = number
         """The split's position, or the reducer's key."""
@@ -40,6 +37,11 @@ class Task(ABC):
         self._counters: Counter[str] = Counter()
         self._parts: dict[str, int] = {}
         self._checksums: dict[str, str] = {}
+
+    @property
+    def threads(self) -> int:
+        """How many threads the task may keep busy. It gets more than one only while no other of its job is left."""
+        return 1
 
     @abstractmethod
     def emit(self, key: int, block: Block) -> None:

@@ -27,12 +27,14 @@ from nearkin.storage import Location
 from nearkin.storage.local import LocalLocation
 
 
-@dataclass(frozen=True)
-class _Lone:
-    """What a job's only mapper, or its only reducer, has to itself."""
+@dataclass
+class _Phase:
+    """A job's mappers, or its reducers."""
 
-    threads: int
+    tasks: int
+    workers: int
     advance: Callable[[float], None]
+    finished: int = 0
 
 
 class LocalEngine(Engine):
@@ -62,21 +64,22 @@ class LocalEngine(Engine):
         return JobResult(mappers, dict(zip(keys, reducers, strict=True)), counters)
 
     def _run_all(
-        self, tasks: list[Callable[[_Lone | None], TaskReport]], advance: Callable[[float], None]
+        self, tasks: list[Callable[[_Phase], TaskReport]], advance: Callable[[float], None]
     ) -> list[TaskReport]:
         """A job keeps no more tasks in the pool than can run, so another stage's never wait behind all of its own."""
         futures: list[Future[TaskReport]] = []
         running: set[Future[TaskReport]] = set()
-        lone = _Lone(self._workers, advance) if len(tasks) == 1 else None
+        phase = _Phase(len(tasks), self._workers, advance)
         try:
             while running or len(futures) < len(tasks):
                 for task in tasks[len(futures) : len(futures) + self._workers - len(running)]:
-                    futures.append(self._pool.submit(task, lone))
+                    futures.append(self._pool.submit(task, phase))
                     running.add(futures[-1])
                 done, running = wait(running, return_when=FIRST_COMPLETED)
                 if any(future.exception() for future in done):
                     break
-                advance((len(futures) - len(running)) / len(tasks))
+                phase.finished = len(futures) - len(running)
+                advance(phase.finished / len(tasks))
         except BaseException:
             self.cancel()
             raise
@@ -103,15 +106,15 @@ class _RunningJob:
         self._side_inputs: dict[Location, memoryview] = {}
         self._lock = Lock()
 
-    def map(self, number: int, split: Any, lone: _Lone | None) -> TaskReport:
-        task = _LocalTask(number, self, lone, may_emit=self.job.reduces)
+    def map(self, number: int, split: Any, phase: _Phase) -> TaskReport:
+        task = _LocalTask(number, self, phase, may_emit=self.job.reduces)
         task.heartbeat()
         note = self.job.map(split, task)
         task.outbox.flush()
         return task.report(note)
 
-    def reduce(self, key: int, lone: _Lone | None) -> TaskReport:
-        task = _LocalTask(key, self, lone, may_emit=False)
+    def reduce(self, key: int, phase: _Phase) -> TaskReport:
+        task = _LocalTask(key, self, phase, may_emit=False)
         task.heartbeat()
         return task.report(self.job.reduce(key, self.shuffle.take(key), task))
 
@@ -140,12 +143,15 @@ def _mapped(file: Location) -> memoryview:
 
 
 class _LocalTask(Task):
-    def __init__(self, number: int, running: _RunningJob, lone: _Lone | None, *, may_emit: bool) -> None:
+    def __init__(self, number: int, running: _RunningJob, phase: _Phase, *, may_emit: bool) -> None:
         super().__init__(number, running.destination)
         self._running = running
-        self._lone = lone
-        self.threads = lone.threads if lone else 1
+        self._phase = phase
         self.outbox = Outbox(running.job, self._shuffle, may_emit=may_emit)
+
+    @property
+    def threads(self) -> int:
+        return self._phase.workers if self._phase.tasks - self._phase.finished == 1 else 1
 
     def emit(self, key: int, block: Block) -> None:
         self.outbox.put(key, block)
@@ -159,8 +165,8 @@ class _LocalTask(Task):
 
     def advance(self, done: float) -> None:
         super().advance(done)
-        if self._lone:
-            self._lone.advance(done)
+        if self._phase.tasks == 1:
+            self._phase.advance(done)
 
     def _shuffle(self, key: int, blocks: Iterable[Block]) -> None:
         self.heartbeat()

@@ -76,7 +76,7 @@ class Summarise(Job[type[Signal] | str]):
         if isinstance(split, str):
             self._join(split, task)
         else:
-            tables = split.summarise(Everyone(self.about, partitions, items_had, self._catalogue))
+            tables = split.summarise(Everyone(self.about, partitions, items_had, self._catalogue, lambda: task.threads))
             task.save(f"tables-{split.name}", tables or Block(nothing=np.empty(0)))
 
     def _catalogue(self) -> dict[str, pa.Array]:

@@ -94,6 +94,8 @@ class Everyone:
     """Only the offsets and the columns of each partition's ``had``, which cost far less."""
     catalogue: Callable[[], Mapping[str, pa.Array]]
     """Each column as text, a row an item. An item that the catalogue lacks has empty text."""
+    threads: Callable[[], int]
+    """How many it may keep busy now."""
 
 
 class Reasons(NamedTuple):

@@ -3,6 +3,9 @@
 They reach items that share no user with one's own.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import numpy as np
 
 from nearkin.arrays import Array, read_only
@@ -16,6 +19,8 @@ DIMENSIONS = 128
 MOST_ITEMS = 50_000
 BYTES_PER_ITEM = DIMENSIONS * 24
 _ROUNDS = 8
+# Axes don't mix in a product, so threads can share them out and change no digit.
+_AXES_AT_ONCE = 64
 
 
 class Taste(Signal):
@@ -33,12 +38,7 @@ class Taste(Signal):
         scales = np.append(1 / np.sqrt(counts[covered]), 0).astype(np.float32)[:, None]
         vectors = np.random.default_rng(0).standard_normal((len(covered) + 1, DIMENSIONS), np.float32)
         for _ in range(_ROUNDS):
-            product = np.zeros_like(vectors)
-            vectors *= scales
-            for offsets, items in everyone.items_had():
-                _add_products(read_only(offsets), places.take(items), vectors, product)
-            product *= scales
-            vectors = _orthonormal(product)
+            vectors = _orthonormal(_shared_by_users(everyone, places, vectors * scales) * scales)
         lengths = np.linalg.norm(vectors, axis=1)
         directions = vectors / lengths.clip(1e-20)[:, None]
         return Block(places=places, directions=directions.ravel(), lengths=lengths, scales=scales.ravel())
@@ -62,6 +62,16 @@ class Taste(Signal):
         smoothed = along(had.with_values((lengths * scales)[places[had.columns]]))[0]
         smoothed *= lengths[wanted] / scales[wanted].clip(1e-20)
         return features | {"smoothed": smoothed, "length": lengths[wanted]}
+
+
+def _shared_by_users(everyone: Everyone, places: Array, vectors: Array) -> Array:
+    """For each item, the sum over its users of their items' mean vector."""
+    slices = np.stack(np.hsplit(vectors, DIMENSIONS // _AXES_AT_ONCE))
+    products = np.zeros_like(slices)
+    for offsets, items in everyone.items_had():
+        with ThreadPoolExecutor(everyone.threads()) as pool:
+            list(pool.map(partial(_add_products, read_only(offsets), places.take(items)), slices, products))
+    return np.hstack(list(products))
 
 
 def _orthonormal(vectors: Array) -> Array:
@@ -109,15 +119,21 @@ def _turned(vectors: Array, turn: Array) -> Array:
 
 @kernel
 def _add_products(offsets: Array, items: Array, vectors: Array, product: Array) -> None:
-    total = np.empty(DIMENSIONS, np.float32)
+    total = np.empty(_AXES_AT_ONCE, np.float32)
     for user in range(len(offsets) - 1):
-        total[:] = 0
-        for item in items[offsets[user] : offsets[user + 1]]:
-            for axis in range(DIMENSIONS):
+        entries = range(np.uint64(offsets[user]), np.uint64(offsets[user + 1]))
+        count = np.float32(max(1, offsets[user + 1] - offsets[user]))
+        for axis in range(_AXES_AT_ONCE):
+            total[axis] = 0
+        for entry in entries:
+            item = items[entry]
+            for axis in range(_AXES_AT_ONCE):
                 total[axis] += vectors[item, axis]
-        total /= np.float32(max(1, offsets[user + 1] - offsets[user]))
-        for item in items[offsets[user] : offsets[user + 1]]:
-            for axis in range(DIMENSIONS):
+        for axis in range(_AXES_AT_ONCE):
+            total[axis] /= count
+        for entry in entries:
+            item = items[entry]
+            for axis in range(_AXES_AT_ONCE):
                 product[item, axis] += total[axis]
 
 

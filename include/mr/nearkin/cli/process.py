@@ -25,6 +25,8 @@ def own_process(command: Callable[[], int]) -> NoReturn:
     reuse_freed_memory()
     # pydantic would look for them in every installed package.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    # LightGBM would import it where it is installed, which takes a second, for wrappers that aren't used.
+    sys.modules["sklearn"] = None  # type: ignore[assignment]
     # Ids are printed as they are stored, whatever the locale of a cron job.
     cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
     with cached_dataclasses():

@@ -55,6 +55,11 @@ def test_a_container_has_the_jobs_token_and_no_ticket(seen, zone):
     assert zone.hdfs.client.get_file_info(str(zone.path / "work/twice")).owner == "ada"
 
 
+def test_the_job_has_a_token_for_the_clusters_default_file_system_too(seen):
+    """Its history goes there. With one NameNode's token, the master would fail whenever it tried the other first."""
+    assert all("ha-hdfs:nearkin" in note["tokens"] for note in seen)
+
+
 def test_a_container_reads_and_writes_an_encryption_zone(ran, zone, cluster):
     assert subprocess.check_output(["hadoop", "fs", "-cat", str(zone / "work/twice")]) == TEXT * 2
     blocks = cluster.configuration.parent.glob("hosts/node3/data/dfs/data/**/blk_*[0-9]")

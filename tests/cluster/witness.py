@@ -14,6 +14,7 @@ import psutil
 from nearkin.contract.block import Block
 from nearkin.contract.job import Job
 from nearkin.storage import Location
+from nearkin.storage.hdfs.tokens import job_tokens
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Witness(Job):
         java = next(process for process in psutil.Process().parents() if process.name() == "java")
         return {
             "node": socket.gethostname(),
+            "tokens": [token.service for token in job_tokens("HDFS_DELEGATION_TOKEN")],
             "tickets": subprocess.run([self.klist, "-A"], capture_output=True, text=True).stdout,
             "client's files": [file for file in self.clients_files if Path(file).exists()],
             "without the token": subprocess.run(

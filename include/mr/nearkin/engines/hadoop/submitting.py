@@ -76,7 +76,10 @@ class Submitter:
             PIPES_EXTERNALSPLITS_URI: str(folder / _SPLITS),
         }
         if folder.authority:  # Pydoop looks for the splits on the default file system only
-            properties["fs.defaultFS"] = f"hdfs://{folder.authority}"
+            own = properties["fs.defaultFS"] = f"hdfs://{folder.authority}"
+            # The master still writes the job's history to the cluster's default, and needs a token for that too.
+            if (usual := dict(folder.hdfs.properties).get("fs.defaultFS", own)).rstrip("/") != own:
+                properties["mapreduce.job.hdfs-servers"] = f"{own},{usual}"
         arguments = [
             *("-program", _uri(folder / _LAUNCHER)),
             *("-reduces", str(containers.reducers)),

@@ -30,6 +30,13 @@ PYTHON = f"""#!/bin/sh
 if [ "$2" != zipfile ] && mv "$0.next" "$0.now" 2>/dev/null; then . "$0.now"; fi
 exec {sys.executable} "$@"
 """
+# The whole container dies, once the task has written its files.
+DIE_BEFORE_REPORTING = """
+import os, runpy
+from nearkin.contract.task import Task
+Task.report = lambda *_: os.killpg(0, 9)
+runpy.run_module("nearkin.engines.hadoop.task", run_name="__main__")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +111,7 @@ def test_the_worked_example(live, root, cluster, nearkin, tmp_path, worked_examp
 def test_movietweetings_with_a_container_killed(live, root, python, shared, nearkin, tmp_path):
     file = shared / "data/movietweetings/ratings.dat.gz"
     (root / file.name).write_bytes(file.read_bytes())
-    python.with_suffix(".next").write_text("(sleep 0.5; kill -9 0) &")
+    python.with_suffix(".next").write_text(f"set -- -c '{DIE_BEFORE_REPORTING}'")
     live.finish("films", live.trigger("films"))
 
     nearkin("recommend", file, "--output", tmp_path)

@@ -144,6 +144,7 @@ class _StageRun(Context[JobSettings]):
         if source in plan.pipeline.on_demand:
             return run_stage(plan, source, self._engine, WithoutMessages(self._progress), self._finished)
         work = self._finished.get(source.name)
+        # An erasure removes the plan along with the work.
         if work and work.manifest.pieces and plan.file.exists():
             return work
         work = read_work(plan.output, source.name, plan.fingerprints[source.name], remember=True)

@@ -187,7 +187,7 @@ def _numbers(blocks: list[Block], name: str, among: pa.Array) -> Array:
 def _sorting(keys: Array, key_count: int) -> tuple[Array, Array]:
     """Each key's offset, and the stable order."""
     places = np.arange(len(keys), dtype=np.uint32)
-    return group_by(keys.copy(), key_count, places, places)[:2]
+    return group_by(keys.copy(), key_count, places, places[:0])[:2]
 
 
 def _filled(blocks: list[Block], name: str, default: float) -> Array:

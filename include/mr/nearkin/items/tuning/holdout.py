@@ -90,7 +90,7 @@ def first_held_time(read: Callable[[], Iterable[Array]]) -> int | None:
 
 def sorted_by(numbers: Array, order: Array) -> Array:
     """These positions, in the order of their small ``numbers``. Those with equal numbers stay as they are."""
-    return group_by(numbers[order], int(numbers.max(initial=0)) + 1, order, order)[1]
+    return group_by(numbers[order], int(numbers.max(initial=0)) + 1, order, order[:0])[1]
 
 
 def _stable_order(draws: Array) -> Array:

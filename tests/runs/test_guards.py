@@ -49,7 +49,8 @@ def test_half_passes_and_less_is_refused_until_forced(nearkin, night, tmp_path):
     assert f"98 rows of input, and that of {DAYS[1]} from 200" in said
     assert (tmp_path / "out/_LATEST").read_text().strip() == DAYS[1]
     assert "serves" not in nearkin.refuses(*night(2, fresh(2, 49), "--min-users-share", 0.4, "--threads", 1))
-    nearkin(*night(2, fresh(2, 49), "--force"))
+    assert "Flagged: This result serves 49 users" in nearkin(*night(2, fresh(2, 49), "--force")).err
+    assert manifest_of(tmp_path / "out", DAYS[2])["flags"][0].endswith("It was published by force.")
     # 49 users and 98 rows are too few to be a measure.
     assert "served 49" in nearkin.refuses(*night(3, fresh(3, 10), "--guard-from", 49))
     nearkin(*night(3, fresh(3, 10)))

@@ -33,4 +33,6 @@ def run_job(pipeline: Pipeline, settings: JobSettings, config: Config, name: str
     watcher.tell(pipeline.summarise(result.manifest.counters))
     if changes := describe_changes(result.manifest.changes):
         watcher.tell(changes)
+    for flag in result.manifest.flags:
+        watcher.tell(f"Flagged: {flag}")
     watcher.tell(f"Published {result.output}{day} in {time.perf_counter() - started:.1f} s.")

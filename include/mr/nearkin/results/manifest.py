@@ -56,6 +56,8 @@ class Manifest:
     """When its run was asked for. Format 1 doesn't say."""
     changes: dict[str, Any] | None = None
     """How it differs from the result before it. Format 1 has none."""
+    flags: list[str] = field(default_factory=list)
+    """Sentences on what the guards found odd, or couldn't judge, though the result was published. None names a user."""
     erased_users: int = 0
     erased_rows: dict[str, int] = field(default_factory=dict)
     """By table: what erasures have removed since the stages counted."""

@@ -34,18 +34,23 @@ def earlier_results(output: Output, day: str | None) -> Iterator[Manifest]:
                 yield manifest
 
 
-def check_guards(plan: Plan, contents: Contents, manifest: Manifest, *, scheduled: bool) -> None:
-    if plan.settings.force:
-        return
+def check_guards(plan: Plan, contents: Contents, manifest: Manifest, *, scheduled: bool) -> list[str]:
+    """Raises ``GuardError``, or returns the result's flags."""
+    faults = list(_faults(plan, contents, manifest, scheduled=scheduled))
+    if faults and not plan.settings.force:
+        raise _refusal(plan, " ".join(faults))
+    return [f"{fault} It was published by force." for fault in faults]
+
+
+def _faults(plan: Plan, contents: Contents, manifest: Manifest, *, scheduled: bool) -> Iterator[str]:
     earlier = list(islice(earlier_results(plan.output, plan.day), _LOOKED_BACK))
     if earlier and not figures_of(contents, manifest).rows and (had := figures_of(contents, earlier[0]).rows):
-        raise _refusal(plan, f"This result has no rows, and {_named(earlier[0])} has {had:,}.")
-    if plan.day or scheduled:
+        yield f"This result has no rows, and {_named(earlier[0])} has {had:,}."
+    elif plan.day or scheduled:
         model = plan.pipeline.settings
         asked = _deciding_settings(model, manifest)
-        last = next((other for other in earlier if _deciding_settings(model, other) == asked), None)
-        if last and (falls := list(_falls(plan.settings, contents, manifest, last))):
-            raise _refusal(plan, " ".join(falls))
+        if last := next((other for other in earlier if _deciding_settings(model, other) == asked), None):
+            yield from _falls(plan.settings, contents, manifest, last)
 
 
 def _falls(settings: JobSettings, contents: Contents, manifest: Manifest, last: Manifest) -> Iterator[str]:

@@ -49,7 +49,7 @@ def publish(
         output.check_dating(plan.day)
         swaps.refuse_foreign_files(manifest)
         if contents := plan.pipeline.contents:
-            check_guards(plan, contents, manifest, scheduled=scheduled)
+            manifest = replace(manifest, flags=check_guards(plan, contents, manifest, scheduled=scheduled))
         _check_days_agree(output, manifest)
         if contents:
             manifest = replace(manifest, changes=_changes(contents, Result(output, manifest, folders)))

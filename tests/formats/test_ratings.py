@@ -34,7 +34,9 @@ def read(folder, content, columns=None, span_bytes=1 << 30, id_type="auto", bad_
     table = open_table(InputFile(locate(str(file)), file.stat().st_size, "", notation=Notation(**notation)))
     if table is None:
         return []
-    (ratings,), rows = open_ratings([table], Choices(columns=columns)), []
+    ratings, rows = next(open_ratings([table], Choices(columns=columns)), None), []
+    if ratings is None:
+        return []
     for batch in (one for span in table.spans(span_bytes) for one in ratings.read(span, id_type, "UTC", bad_rows)):
         found = [batch.users.to_pylist(), batch.items.to_pylist()]
         if batch.ratings is not None:

@@ -6,7 +6,7 @@ from datetime import date
 import numpy as np
 import pytest
 
-from nearkin.ingest.events import reading
+from nearkin.formats.columns.ratings import RatingsFile
 from nearkin.ingest.events.parsed import Parsed
 from nearkin.items.settings import RecommendSettings
 from nearkin.results.result import Result
@@ -182,8 +182,12 @@ def test_an_edit_of_the_dropped_users_parses_only_the_days_of_those_who_come_bac
     for day, users in extra.items():
         days[day] += [(user, item, 5) for user in users for item in (day, 9)]
         write_rows(source / f"dt=2026-03-0{day}/part-0.csv", days[day])
-    opening = reading.open_table
-    monkeypatch.setattr(reading, "open_table", lambda file: parsed.append(int(file.day[-1])) or opening(file))
+    read = RatingsFile.read_sorted
+    monkeypatch.setattr(
+        RatingsFile,
+        "read_sorted",
+        lambda file, *how: parsed.append(int(file.table.file.parent.name[-1])) or read(file, *how),
+    )
 
     def days_parsed(*dropped):
         parsed.clear()

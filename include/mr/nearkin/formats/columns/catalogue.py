@@ -35,7 +35,7 @@ class Catalogue:
         for table in tables:
             if len(table.first_rows[0]) < 2:
                 raise InputError(f"The catalogue {table.file} needs a column of ids and a column of titles.")
-        parts = [_read(Columns.of(table, header, (), (ITEM, _ID, _TITLE))) for table in tables]
+        parts = [_read(Columns.of(table, header, (), (ITEM, _ID, _TITLE)) or Columns(table, False)) for table in tables]
         ids = pa.concat_arrays([ids for ids, _, _ in parts])
         numbers = to_numpy(ids.dictionary_encode().indices)
         last = to_arrow(np.sort(len(ids) - 1 - np.unique(numbers[::-1], return_index=True)[1]))

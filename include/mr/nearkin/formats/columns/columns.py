@@ -39,13 +39,25 @@ class Columns:
     """The columns of text whose ids start as whole numbers, likewise."""
 
     @classmethod
-    def of(cls, table: InputTable, header: Header, chosen: Iterable[str], known: Iterable[Names]) -> Self:
-        """``chosen`` are the columns that the user's settings mention, and ``known`` the names to expect."""
+    def of(cls, table: InputTable, header: Header, chosen: Iterable[str], known: Iterable[Names]) -> Self | None:
+        """None if the first row could be names as well as data.
+
+        ``chosen`` are the columns that the user's settings mention, and ``known`` the names to expect.
+        """
         if table.has_names or header != "auto":
             return cls(table, table.has_names or header == "yes")
         first = table.first_rows[0]
         is_named = any(not column.isdecimal() and letters_of(column) in map(letters_of, first) for column in chosen)
-        return cls(table, is_named or _starts_with_header(table.first_rows, list(known)))
+        if (is_header := is_named or _starts_with_header(table.first_rows, list(known))) is not None:
+            return cls(table, is_header)
+        ids, below = set(first[:2]), cls(table, header=True)
+        recurs = any(not ids.isdisjoint(values) for at in range(len(ids)) for values in below.all_values(at))
+        return cls(table, header=False) if recurs else None
+
+    @property
+    def has_rows(self) -> bool:
+        batches = (batch for span in self.table.spans(WHOLE) for batch in self.batches(span, {0: "text"}))
+        return len(self.table.first_rows) > self.header or any(batches)
 
     @property
     def width(self) -> int:
@@ -175,7 +187,7 @@ def listed(names: Sequence[str], most: int = 12) -> str:
     return ", ".join(name[:60] for name in names[:most]) + rest
 
 
-def _starts_with_header(rows: list[list[str]], known: list[Names]) -> bool:
+def _starts_with_header(rows: list[list[str]], known: list[Names]) -> bool | None:
     first, *rest = rows
     below = [
         [row[at] for row in rest if at < len(row) and row[at] and row != first] for at in range(min(len(first), 32))
@@ -196,7 +208,9 @@ def _starts_with_header(rows: list[list[str]], known: list[Names]) -> bool:
     digits = [(_has_digit(name), {*map(_has_digit, column)}) for name, column in zip(first, below, strict=False)]
     if any(in_name for in_name, _ in digits):
         return all(in_name and in_values == {False} for in_name, in_values in digits)
-    return any(in_values == {True} for _, in_values in digits)
+    if any(name in column for name, column in zip(first, below, strict=False)):
+        return False
+    return any(in_values == {True} for _, in_values in digits) or None
 
 
 def _are_ascending(names: list[str]) -> bool:

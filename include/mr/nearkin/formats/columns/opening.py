@@ -6,7 +6,7 @@ from dataclasses import replace
 from nearkin.errors import InputError
 from nearkin.formats.columns.by_name import by_name
 from nearkin.formats.columns.by_order import by_order
-from nearkin.formats.columns.columns import Columns
+from nearkin.formats.columns.columns import Columns, listed
 from nearkin.formats.columns.ratings import Choices, RatingsFile
 from nearkin.formats.columns.roles import CERTAIN, Positions, Roles
 from nearkin.formats.table import InputTable
@@ -15,10 +15,10 @@ from nearkin.formats.table import InputTable
 def open_ratings(
     tables: Iterable[InputTable], choices: Choices, same_in_all_files: Collection[str] = ()
 ) -> Iterator[RatingsFile]:
-    """Tables that start alike are read as the first of them is, so give the largest first."""
+    """Those that have rows. Tables that start alike are read as the first of them is, so give the largest first."""
     roles, chosen, guessed = choices.roles, choices.columns or {}, dict[tuple[str, ...], Positions]()
-    for table in tables:
-        columns = Columns.of(table, choices.header, chosen.values(), roles.names.values())
+    for columns in _with_rows(tables, choices):
+        table = columns.table
         if len(names := tuple(columns.names)) < 2:
             raise InputError(
                 f"{table.file} has one column, starting with {table.first_rows[0][0][:60]!r}. A row needs a user and "
@@ -37,6 +37,27 @@ def open_ratings(
             columns = replace(columns, header=is_header)
         conditions = [(columns.find(one.column, choices.where_option), one) for one in choices.where]
         yield RatingsFile(columns, positions, choices, conditions).settled()
+
+
+def _with_rows(tables: Iterable[InputTable], choices: Choices) -> Iterator[Columns]:
+    headers, bare_widths = set[tuple[str, ...]](), set[int]()
+    for table in tables:
+        first = tuple(table.first_rows[0])
+        header = "yes" if first in headers else choices.header
+        columns = Columns.of(table, header, (choices.columns or {}).values(), choices.roles.names.values())
+        if columns is None:
+            if not (choices.keeps_first_row or len(first) in (1, *bare_widths)):
+                raise InputError(
+                    f"{table.file} starts with {listed(first)}, which could be a header or a row. Say which:\n"
+                    "  --header yes\n  --header no"
+                )
+            columns = Columns(table, header=False)
+        if columns.header:
+            headers.add(first)
+        else:
+            bare_widths.add(len(first))
+        if len(first) == 1 or columns.has_rows or (choices.keeps_first_row and not table.has_names):
+            yield columns
 
 
 def _chosen(columns: Columns, roles: Roles, chosen: Mapping[str, str]) -> Positions:

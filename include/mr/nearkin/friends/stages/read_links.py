@@ -49,7 +49,7 @@ def _refuse_follows(context: Context[FriendSettings]) -> None:
     table, files = database_table(context.settings, "links"), context.files("links")
     tables = [table] if table else filter(None, map(open_table, [*files[:5], *files[5:][-5:]]))
     for one in tables:
-        columns = Columns.of(one, context.settings.header, (), _FOLLOWS.names.values())
+        columns = Columns.of(one, context.settings.header, (), _FOLLOWS.names.values()) or Columns(one, header=False)
         for name in columns.names:
             if _ONE_WAY.intersection(words_of(name)) and set(words_of(name)) <= {*_ONE_WAY, "id", "user"}:
                 raise InputError(

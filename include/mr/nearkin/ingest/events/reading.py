@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 from uuid import uuid4
 from zoneinfo import ZoneInfo
@@ -17,6 +17,7 @@ from nearkin.formats.columns.opening import open_ratings
 from nearkin.formats.columns.ratings import Choices, RatingsFile
 from nearkin.formats.ids import common_type
 from nearkin.formats.sources.detect import open_table
+from nearkin.formats.table import InputTable
 from nearkin.formats.values import start_of_day
 from nearkin.ingest.events.parse_job import MOST_EVENTS, too_many_events
 from nearkin.ingest.events.parsed import Parsed
@@ -36,17 +37,18 @@ class Reading:
     max_bad_rows: int | None = None
     """For each day. Lists of who must not meet allow none: a lost row would do harm."""
 
-    def open(self, files: Sequence[InputFile]) -> list[RatingsFile]:
-        """In the files' order, without the empty ones."""
+    def open(self, files: Sequence[InputFile], guides: Sequence[InputTable] = ()) -> list[RatingsFile]:
+        """In the files' order, without the empty ones. Those that start as one of the ``guides`` are read as it is."""
         partitions = {pair for file in files for pair in partitions_of(file.location).items()}
         same_in_all = [key for key, count in Counter(key for key, _ in partitions).items() if count == 1]
-        tables = filter(None, map(open_table, sorted(files, key=lambda file: -file.size)))
+        tables = chain(guides, filter(None, map(open_table, sorted(files, key=lambda file: -file.size))))
         opened = {file.table.file: file for file in open_ratings(tables, self.choices, same_in_all)}
         return [opened[file.location] for file in files if file.location in opened]
 
     def has_times(self, settings: ReaderSettings, files: Sequence[InputFile]) -> bool:
         """Whether a day may cut undated input. A database is taken to have times, since asking needs its password."""
-        return bool(settings.table_of(self.source)) or any("time" in file.positions for file in self.open(files[:10]))
+        largest = sorted(files, key=lambda file: -file.size)[:10]
+        return bool(settings.table_of(self.source)) or any("time" in file.positions for file in self.open(largest))
 
 
 def read_rows(context: Context[ReaderSettings], reading: Reading) -> Facts:
@@ -96,18 +98,25 @@ def _days(context: Context[ReaderSettings], reading: Reading) -> Days:
     files: dict[Day, list[InputFile]] = {None: []} if table else {}
     files |= {day: list(some) for day, some in groupby(context.files(reading.source), lambda file: file.day)}
 
+    # A thin day shows too little of what its columns hold, so the window's largest file speaks for it.
+    first_day = settings.first_day.isoformat() if settings.first_day else ""
+    dated = [file for file in context.files(reading.source) if file.day and file.day >= first_day]
+    largest = [max(dated, key=lambda file: file.size)] if dated else []
+    guides = list(filter(None, map(open_table, largest)))
+    guidance = [(file.columns.names, file.positions) for file in reading.open(largest)]
+
     def midnight(day: date) -> datetime:
         return datetime.combine(day, time(), ZoneInfo(settings.timezone))
 
     def open_day(some: Sequence[InputFile]) -> list[RatingsFile]:
-        opened = list(open_ratings([table], choices)) if table else reading.open(some)
+        opened = list(open_ratings([table], choices)) if table else reading.open(some, guides)
         if settings.day is None or (some and some[0].day):
             return opened
         start = midnight(settings.first_day) if settings.first_day and not choices.roles.between_users else None
         return [file.within(start, midnight(settings.day + timedelta(1))) for file in opened]
 
     # A table has no fingerprint, so no run may reuse its rows.
-    how = choices, reading.max_bad_rows, settings.id_type, settings.timezone, table and uuid4()
+    how = choices, guidance, reading.max_bad_rows, settings.id_type, settings.timezone, table and uuid4()
     return Days(files, open_day, how, choices.roles.between_users, reading.max_bad_rows, on_driver=table is not None)
 
 

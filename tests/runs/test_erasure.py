@@ -133,6 +133,55 @@ def test_they_go_from_set_aside_rows_for_good(nearkin, output, listed, tmp_path)
     assert "'other' is not a plain 64-bit" in (output / "bad_rows/rows.csv").read_text()
 
 
+@pytest.mark.parametrize("value", [f"{USER};7", f"id={USER}", f"7\t{USER}", f"o'{USER}\\", f"7\xa0{USER}x"])
+def test_they_go_from_a_set_aside_value_that_holds_other_text_too(nearkin, output, listed, tmp_path, value):
+    rows = [*((*row, 1) for row in chain(12)), ("b", 2, value), ("c", 2, f"{USER}4;7")]
+    run = ["recommend", write_rows(tmp_path / "in.csv", rows, ("user", "item", "rating")), "--output", output]
+    run += ["--max-bad-rows", 2]
+    nearkin(*run)
+    nearkin("erase", output, "--users", listed(USER))
+    assert (output / "bad_rows/rows.csv").read_text().count(USER) == 1
+    assert "Set 2 bad rows aside" in nearkin(*run).err
+    _, withheld, other = (output / "bad_rows/rows.csv").read_text().splitlines()
+    assert USER not in withheld
+    assert "..." in withheld
+    assert f"'{USER}4;7'" in other
+
+
+def test_ids_that_were_missed_are_named_with_their_near_matches(nearkin, output, listed, tmp_path):
+    rows = [*chain(12), ("0042", 1)]
+    nearkin("recommend", write_rows(tmp_path / "in.csv", rows, ("user", "item")), "--output", output)
+    said = nearkin.refuses("erase", output, "--users", listed(USER, "User-004", "42", "nobody"))
+    assert "in no result:\n  'User-004'\n  '42'\n  'nobody'\n" in said
+    assert said.endswith("too:\n  '0042', like '42'\n  'user-004', like 'User-004'\n")
+    assert not files_naming(output, USER)
+    assert files_naming(output, "user-004")
+    assert "Found 2 of the 4" in nearkin("erase", output, "--users", listed("User-004", "user-004", "0042", 42)).err
+
+
+@anywhere
+def test_a_folder_alone_leads_to_its_experiments(nearkin, run, output, listed, tmp_path):
+    for folder in ("results/shop", "experiments/shop/top", "results/other", "experiments/other/top"):
+        nearkin(*run[:-1], output / folder)
+    assert "not erased" not in nearkin("erase", output / "results/shop", "--users", listed(USER)).err
+    assert {"/".join(path.split("/")[:2]) for path in files_naming(output, USER)} == {
+        "results/other",
+        "experiments/other",
+    }
+
+
+def test_the_experiments_of_an_output_elsewhere_are_named_or_found_by_the_configuration(nearkin, run, listed, tmp_path):
+    config = tmp_path / "nearkin.toml"
+    config.write_text('root = "."\n[pipelines.shop]\nkind = "item_recommendations"\nsettings.output = "a/b"')
+    own, experiment = tmp_path / "a/b", tmp_path / "experiments/shop/top"
+    for folder in (own, experiment):
+        nearkin(*run[:-1], folder)
+    assert f"--pipeline:\n  {experiment}\n" in nearkin("erase", own, "--users", listed(USER)).err
+    assert files_naming(experiment, USER)
+    assert "not erased" not in nearkin("erase", own, "--users", listed(USER), "--config", config).err
+    assert not files_naming(experiment, USER)
+
+
 @pytest.mark.parametrize("stage", ["read_ratings", "user_vectors", "partial_multiply"])
 @anywhere
 def test_a_run_that_is_under_way_neither_publishes_nor_keeps_them(nearkin, run, output, tmp_path, stage):

@@ -14,8 +14,11 @@ from nearkin.units import counted
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from nearkin.results.output import Output
     from nearkin.runs.erasure import Erased
     from nearkin.storage import Location
+
+_MOST_NAMED = 50
 
 
 def erase(
@@ -27,28 +30,55 @@ def erase(
     pipeline: ResultPipelineOption = None,
 ) -> None:
     """Remove people from every result and all work of an output, and from its later runs. It can't be undone."""
-    from nearkin.app.outputs import contents_of, experiments_of, exports_of
+    from nearkin.app.outputs import contents_of, experiments_around, experiments_of, exports_of, pipeline_of
     from nearkin.results.output import Output
     from nearkin.runs import erasure
 
     site = load_config(config, pipeline)
     outputs = [Output(result_folder(folder, site, pipeline))]
     ids = _read_ids(site.locate(users), encoding)
+    pipeline = pipeline or pipeline_of(outputs[0], site)
+    possible_experiments: list[Output] = []
     if pipeline is not None:
         own = Output(result_folder(None, site, pipeline))
         if own.kind() is None:
             # So that its first run leaves them out.
             own.claim(site.entry(pipeline).kind, None, [])
         outputs = list(dict.fromkeys([own, *outputs, *experiments_of(site, pipeline)]))
+    else:
+        outputs[0].require_own()
+        experiments, possible_experiments = experiments_around(outputs[0], site)
+        outputs += experiments
     found: set[str] = set()
     for output, contents in [(output, contents_of(output)) for output in outputs]:
         erased = erasure.erase(output, contents, ids)
         found |= erased.users
         tell(listed(f"{output}:", _removed(erased)))
     tell(f"Found {len(found):,} of the {counted(len(ids), 'id')} in results. Later runs leave all of them out.")
+    missed = [key for key in ids.to_pylist() if key not in found]
+    if missed:
+        more = [f"and {len(missed) - _MOST_NAMED:,} more"] if len(missed) > _MOST_NAMED else []
+        tell(listed("These were in no result:", [*map(repr, missed[:_MOST_NAMED]), *more]))
+    if possible_experiments:
+        heading = "These experiments were not erased. If they are this output's, give --config and --pipeline:"
+        tell(listed(heading, list(map(str, possible_experiments))))
     if exports := exports_of(outputs, site, pipeline):
         tell(listed("These exports are out of reach. Export to them again, or delete them:", exports))
     tell("The input, logs and any other copies are unchanged.")
+    if missed:
+        _refuse_near_matches(outputs, missed)
+
+
+def _refuse_near_matches(outputs: list[Output], missed: list[str]) -> None:
+    """Fail if an id that matched nobody is like a user's, since the person who was meant is probably still there."""
+    from nearkin.app.outputs import contents_of
+    from nearkin.formats.matching import text_array
+    from nearkin.results.user_ids import near_matches
+
+    pairs = {pair for output in outputs for pair in near_matches(output, contents_of(output), text_array(missed))}
+    if pairs:
+        heading = "These users remain, though their ids are like ones that you gave. If you meant them, erase them too:"
+        raise InputError(listed(heading, [f"{user!r}, like {given!r}" for given, user in sorted(pairs)]))
 
 
 def _read_ids(file: Location, encoding: str) -> pa.Array:

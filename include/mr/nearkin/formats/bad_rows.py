@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import numpy as np
-import pyarrow as pa
 
 from nearkin.arrays import Array
 from nearkin.errors import InputError
-from nearkin.formats.mentions import mentions
+from nearkin.formats.mentions import Holds, names, withhold
 from nearkin.formats.table import BadRowError, Batch
 
 Converted = TypeVar("Converted")
@@ -34,9 +33,9 @@ class BadRows:
             raise _too_many(self.allowed, error.place, error.reason)
         self.found.append((error.place, error.reason))
 
-    def found_except(self, is_dropped: Callable[[pa.Array], Array]) -> list[tuple[str, str]]:
-        """Less those that quote a user who is dropped."""
-        return [row for row in self.found if not mentions(row[1], is_dropped)]
+    def found_except(self, is_dropped: Holds) -> list[tuple[str, str]]:
+        """The rows found, less those of dropped users. A value that has such an id beside other text isn't quoted."""
+        return [(place, withhold(reason, is_dropped)) for place, reason in self.found if not names(reason, is_dropped)]
 
     def sift(self, batch: Batch, convert: Callable[[Batch], Converted]) -> tuple[Converted, Array] | None:
         """The conversion of the sound rows, and their positions; None if there are none."""

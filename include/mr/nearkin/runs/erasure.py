@@ -1,7 +1,7 @@
 """Removes people from everything in an output.
 
-Adding their digests is the commit: from then on no run publishes them. Each result is then replaced by a swap of its
-own. All of that follows from the digests alone, so whoever next writes to the output completes what was cut off.
+Adding their digests to ``_erased`` is the commit: from then on no run publishes them. Each result is then replaced by
+a swap of its own. That needs only the digests, so the next process to write to the output completes what was cut off.
 """
 
 from collections import Counter
@@ -23,17 +23,22 @@ from nearkin.runs.swap import swaps_of
 
 @dataclass
 class Erased:
+    """What an erasure removed from one output."""
+
     users: set[str] = field(default_factory=set)
-    """Those who were found in a result."""
+    """The keys of the ids that were found in a result."""
     rows: Counter[str] = field(default_factory=Counter)
-    """By table."""
+    """How many rows were removed, by table."""
     published_results: int = 0
+    """How many published results were changed."""
     kept_results: int = 0
+    """How many of the results that are kept for rollback were changed."""
     removed_tables: list[str] = field(default_factory=list)
-    """In words: those that couldn't be rewritten."""
+    """A phrase for each table that was removed whole, because it couldn't be rewritten."""
 
 
 def erase(output: Output, contents: Contents, users: pa.Array) -> Erased:
+    """Remove these users from the output's results, delete all its work, and keep them out of its later runs."""
     with output.lease():
         swaps_of(output).recover()
         # A manifest that can't be read must stop this command, not every later run.
@@ -46,12 +51,13 @@ def erase(output: Output, contents: Contents, users: pa.Array) -> Erased:
 
 
 def complete_erasure(output: Output, contents: Contents) -> None:
-    """Does nothing unless one was begun. It needs the lease, and any swap that was cut off recovered."""
+    """Finish an erasure that was cut off, if any. The caller holds the lease, and has recovered any swap."""
     if output.erasing.exists():
         _erase_listed(output, contents)
 
 
 def _erase_listed(output: Output, contents: Contents) -> Erased:
+    """Remove everyone whom ``_erased`` lists, and then the mark that an erasure is under way."""
     erased = Erased()
     if digests := output.erased.exists() and Digests.read(output.erased):
         try:
@@ -63,6 +69,8 @@ def _erase_listed(output: Output, contents: Contents) -> Erased:
 
 
 class _Erasure:
+    """One pass over an output's work, its published results and its kept ones, which it records in ``erased``."""
+
     def __init__(self, output: Output, contents: Contents, digests: Digests, erased: Erased) -> None:
         self._output = output
         self._swaps = swaps_of(output)
@@ -71,6 +79,7 @@ class _Erasure:
         self._version = digests.to_bytes()
         self._erased = erased
         self._rewritten: dict[str, tuple[TableManifest, Traces]] = {}
+        """Each cleaned table, by its old key. Several results may share a table, which is rewritten once."""
 
     def run(self) -> None:
         output = self._output
@@ -90,8 +99,11 @@ class _Erasure:
         self._swaps.keep(cleaned.changed(lambda one: one if self._contents.main_table in one.tables else None))
 
     def _cleaned(self, manifest: Manifest) -> Manifest:
-        result, tables = Result(self._output, manifest), {}
-        users, rows = set[str](), Counter[str]()
+        """The manifest of the same result without the erased users. Its new tables are written, but not swapped in."""
+        result = Result(self._output, manifest)
+        tables = {}
+        users = set[str]()
+        rows = Counter[str]()
         for name in [name for name in manifest.tables if name not in self._contents.drawings]:
             try:
                 tables[name], traces = self._cleaned_table(result, name)
@@ -116,7 +128,10 @@ class _Erasure:
         return manifest if clean == manifest else replace(clean, format_version=FORMAT_VERSION)
 
     def _cleaned_table(self, result: Result, name: str) -> tuple[TableManifest, Traces]:
-        key, table, output = result.manifest.keys[name], result.manifest.tables[name], self._output
+        """A table's entry in the manifest, after a rewrite if it held erased users, and what it held of them."""
+        key = result.manifest.keys[name]
+        table = result.manifest.tables[name]
+        output = self._output
         if key in self._rewritten:
             return self._rewritten[key]
         if table_folder(output, key, result.manifest.day) is None:

@@ -19,16 +19,20 @@ from nearkin.formats.writers.parquet import TableWriter
 from nearkin.formats.writers.text import csv_line
 from nearkin.results.manifest import StageManifest
 from nearkin.results.result import Result
+from nearkin.results.user_ids import user_columns
 from nearkin.storage import Location
 
 
 @dataclass
 class Traces:
-    """Of erased users, in one table."""
+    """What one table holds of erased users."""
 
     users: set[str] = field(default_factory=set)
+    """The keys of the ids that were found."""
     rows: int = 0
+    """How many rows name one of them."""
     parts: set[str] = field(default_factory=set)
+    """The names of the files that those rows are in."""
 
 
 class _Ranks:
@@ -38,6 +42,7 @@ class _Ranks:
         self._lost_by_open_list = 0
 
     def closed_up(self, ranks: Array, gone: Array) -> Array:
+        """The next row group's ranks, each less the rows above it in its list that the mask ``gone`` removes."""
         so_far = np.cumsum(gone) + self._lost_by_open_list
         lost = so_far - np.maximum.accumulate(np.where(ranks == 1, so_far - gone, 0))
         self._lost_by_open_list = int(lost[-1])
@@ -46,17 +51,22 @@ class _Ranks:
 
 @dataclass(frozen=True)
 class Scrubber:
+    """Removes the users whom ``digests`` lists, from the places where ``contents`` says that a result names users."""
+
     contents: Contents
     digests: Digests
 
     def stage(self, stage: StageManifest) -> StageManifest:
+        """A stage's record without the messages and reported values that name an erased user."""
         named = [key for key in self.contents.user_reports if stage.reported.get(key) is not None]
         gone = {key: None for key in named if self.digests.holds(text_array([str(stage.reported[key])]))[0]}
         messages = [message for message in stage.messages if not mentions(message, self.digests.holds)]
         return replace(stage, messages=messages, reported=stage.reported | gone)
 
     def traces(self, result: Result, table: str) -> Traces:
-        found, columns = Traces(), self._user_columns(result, table)
+        """Search a table for erased users: in its columns of ids, or in the reasons if it is one of set-aside rows."""
+        found = Traces()
+        columns = user_columns(result, self.contents, table)
         is_text = all(name.endswith(".csv") for name in result.manifest.tables[table].parts)
         for part in result.parts(table) if columns or is_text else ():
             with result.open_part(table, part.name) as file:
@@ -67,8 +77,12 @@ class Scrubber:
         return found
 
     def rewrite(self, result: Result, table: str, traces: Traces, folder: Location) -> dict[str, int]:
-        """Returns the sizes of the parts, which keep their names."""
-        sizes, columns = {}, self._user_columns(result, table)
+        """Copy a table into ``folder`` without the erased users, and return each part's size in bytes, by name.
+
+        Parts keep their names and their permissions. Those with no traces are copied byte for byte.
+        """
+        sizes = {}
+        columns = user_columns(result, self.contents, table)
         is_ranked = table == self.contents.main_table and self.contents.shape == "lists"
         for part in result.parts(table):
             with result.open_part(table, part.name) as source, (folder / part.name).create() as sink:
@@ -87,18 +101,16 @@ class Scrubber:
         folder.sync()
         return sizes
 
-    def _user_columns(self, result: Result, table: str) -> list[str]:
-        # A feature of the profiles may have any name, but no id is a double.
-        columns = result.manifest.tables[table].columns
-        return [name for name, kind in columns.items() if name in self.contents.user_columns and kind != "double"]
-
     def _count(self, file: BinaryIO, columns: list[str], users: set[str]) -> int:
-        reader, count = pq.ParquetFile(file), 0
+        """How many rows of a Parquet file name an erased user. Those users are added to ``users``."""
+        reader = pq.ParquetFile(file)
+        count = 0
         for group in range(reader.num_row_groups):
             count += int(self._rows_naming(reader.read_row_group(group, columns), columns, users).sum())
         return count
 
     def _rows_naming(self, rows: pa.Table, columns: list[str], users: set[str]) -> Array:
+        """A mask of the rows with an erased user in any of the columns. Those users are added to ``users``."""
         named = np.zeros(len(rows), np.bool_)
         for name in columns:
             encoded = rows[name].combine_chunks().dictionary_encode()
@@ -108,7 +120,9 @@ class Scrubber:
         return named
 
     def _write_without(self, reader: pq.ParquetFile, sink: BinaryIO, columns: list[str], ranks: _Ranks | None) -> None:
-        schema, first = reader.schema_arrow, reader.metadata.row_group(0)
+        """Copy a Parquet file without the rows that name an erased user. The same columns get statistics."""
+        schema = reader.schema_arrow
+        first = reader.metadata.row_group(0)
         keys = [name for place, name in enumerate(schema.names) if first.column(place).is_stats_set]
         with TableWriter(sink, schema, keys=keys) as writer:
             for group in range(reader.num_row_groups):
@@ -120,7 +134,7 @@ class Scrubber:
                 writer.write(*(column.filter(to_arrow(~gone)) for column in values.values()))
 
     def _sift_bad_rows(self, file: BinaryIO) -> tuple[list[list[str]], int]:
-        """The set-aside rows whose reason quotes none of them, and the number of the others."""
+        """The header and the set-aside rows whose reason mentions no erased user, and how many others there are."""
         header, *rows = csv.reader(io.StringIO(file.read().decode(errors="replace"), newline=""))
         left = [row for row in rows if not mentions(row[-1], self.digests.holds)]
         return [header, *left], len(rows) - len(left)

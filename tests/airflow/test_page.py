@@ -35,6 +35,7 @@ EXPERIMENTS = {
     "average": ["--scoring", "average"],
     "popular": ["--popularity", 5],
     "ranked": ["--ranker", "trees", "--catalogue", "books/catalogue.csv", "--boost", "item>0:1.5"],
+    "short": ["--top", 5],
     "auto": ["--similarity", "auto", "--ranker", "none"],
 }
 USER = "7"
@@ -106,7 +107,7 @@ def test_a_users_list_stands_beside_their_recent_history(visitor, root, titled, 
     assert lists["Recent history"] == list(reversed(rated.values())) != []
 
 
-@pytest.mark.parametrize("experiment", ["", *EXPERIMENTS])
+@pytest.mark.parametrize("experiment", ["", *sorted(EXPERIMENTS.keys() - {"short"})])
 def test_reasons_are_labelled_and_add_up_to_the_score(visitor, experiment):
     found = list(reasons(visitor.open("books/look-up", user=USER, experiment=experiment)))
     assert len(found) == 10
@@ -152,6 +153,22 @@ def test_a_user_who_has_no_list_still_has_a_history(visitor, root):
     assert "This user has no list." in page.text("found") and page.lists()["Recent history"]
 
 
+def test_the_heading_agrees_with_the_figures_below_it(root, tmp_path, monkeypatch, nearkin):
+    shutil.copytree(root / "books", tmp_path / "books")
+    monkeypatch.setenv("NEARKIN_CONFIG", config := shutil.copy(root / "nearkin.toml", tmp_path))
+    pipeline = "--config", config, "--pipeline", "books"
+    nearkin("recommend", *pipeline, "--day", DAYS[1], "--window-days", 1, "--fallback")
+    output = tmp_path / "results/books"
+    served = len({row["user"] for row in rows_of(output / f"recommendations/dt={DAYS[1]}")})
+    assert served > manifest_of(output).counters["user_vectors"]["USERS"]
+    assert f"for {served} of " in Visitor().open("books").text()
+    (tmp_path / "gone.txt").write_text(f"{USER}\n")
+    nearkin("erase", output, "--users", tmp_path / "gone.txt")
+    page = Visitor().open("books").text()
+    assert f"{10 * (served - 1):,} rows of recommendations for {served - 1} users, after the erasure of 1." in page
+    assert f"Users served {served - 1} " in page
+
+
 def test_one_can_start_without_an_id(visitor, root, titled):
     page = visitor.open("books/look-up")
     items = sorted(rows_of(root / f"results/books/items/dt={DAYS[1]}"), key=lambda row: -row["share"])
@@ -171,6 +188,36 @@ def test_items_are_found_by_the_words_of_their_titles(visitor, root):
     together = rows_of(root / "results/grocer/bought_together", item=item["item"])[0]
     figures = [str(together["baskets"]), f"{together['confidence']:.1%}", f"{together['lift']:.1f}×"]
     assert lists["Bought together"][0] == ["1", f"Everyday baby wipes {together['neighbour']}", *figures]
+
+
+@pytest.mark.parametrize("query", ["user=", "user=+", "item="])
+def test_an_empty_box_gets_an_answer(visitor, query):
+    page = visitor.open(f"books/look-up?{query}")
+    assert "The box was empty." in page.text("found")
+    assert "The box was empty." not in visitor.open(page.link(f"Previous day, {DAYS[0]}")).text("found")
+
+
+@pytest.mark.parametrize(
+    ("typed", "found"),
+    [
+        ("Ender\u2019s Game", ["1001"]),
+        ('winter\'s tale - part "one"', ["1002"]),
+        ("Ender's Game 1001", ["1001"]),
+        ("4\tEnder's Game 1001\t0.5321", ["1001"]),
+        ("Rocky 1003", ["1004", "1003"]),
+        ("Ender's Game 1002", []),
+        ("1006", ["1005", "1006"]),
+        ("1005", ["1005"]),
+    ],
+)
+def test_an_item_is_found_however_its_title_was_typed_or_copied(visitor, root, tmp_path, monkeypatch, typed, found):
+    titles = ["Ender's Game", "Winter\u2019s  Tale \u2013 Part \u201cOne\u201d", "Rocky", "Rocky 1003", "1006", "Emma"]
+    (root / "odd.csv").write_text("item,title\n" + "".join(f"{n},{title}\n" for n, title in enumerate(titles, 1001)))
+    (tmp_path / "nearkin.toml").write_text(CONFIG.replace('"."', f'"{root}"').replace("books/catalogue", "odd"))
+    monkeypatch.setenv("NEARKIN_CONFIG", str(tmp_path / "nearkin.toml"))
+    page = visitor.open("books/look-up", item=typed)
+    offered = [line[0] for heading, lines in page.lists().items() if "title" in heading for line in lines]
+    assert [name.split()[-1] for name in (*offered, *map(words, page.all("h2", "found")))] == found
 
 
 def test_a_missing_catalogue_costs_only_the_titles(visitor, root, tmp_path, monkeypatch):
@@ -224,6 +271,30 @@ def test_a_day_is_compared_with_the_day_before_or_with_what_is_chosen(visitor):
     chosen = visitor.open("books/compare", against="experiment:average")
     assert chosen.rows("settings")[1:] == [["scoring", "sum", "average"]]
     assert "nothing to compare" in visitor.open("grocer/compare").text()
+
+
+def test_each_side_of_a_comparison_has_its_own_share_of_the_overlap(visitor):
+    shares = "Share that the other has too"
+    assert [shares, "100.0%", "50.0%"] in visitor.open("books/compare", experiment="short").rows("figures")
+    assert [shares, "50.0%", "100.0%"] in visitor.open("books/compare", against="experiment:short").rows("figures")
+
+
+@pytest.mark.parametrize(
+    ("against", "said"),
+    [
+        ("experiment:gone", "There is no experiment named gone."),
+        ("2026-01-05", "The pipeline has no result for 2026-01-05."),
+        (DAYS[1], "compares the result with itself"),
+    ],
+)
+def test_a_link_to_a_rival_that_isnt_there_compares_nothing_else(visitor, against, said):
+    page = visitor.open("books/compare", against=against)
+    assert said in page.text() and not page.lists()
+
+
+def test_a_comparison_says_when_an_experiment_lacks_the_day(visitor):
+    assert f"no result for {DAYS[0]}" in visitor.open("books/compare", day=DAYS[0], against="experiment:short").text()
+    assert "no result for" not in visitor.open("books/compare", against="experiment:short").text()
 
 
 def test_distances_have_an_axis_of_counts_and_counters_in_words(visitor, root):

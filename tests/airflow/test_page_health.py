@@ -200,7 +200,7 @@ def test_a_wrong_address_gets_a_page_that_leads_on(visitor, path, status, said):
     page = visitor.open(path, status)
     assert said in page.text()
     links = [link.get("href") for link in page.all("a")]
-    assert links and all(link.startswith("/") for link in links)
+    assert links and all(link.startswith(("/", "#")) for link in links)
 
 
 def test_a_broken_configuration_is_explained(visitor, output):

@@ -122,7 +122,11 @@ def test_on_a_phone_and_by_keyboard(page, browsed):
     page.go_back()
     expect(page.locator("#found h2")).to_have_text("User 7")
     expect(box).to_have_value("7")
-    tab_to(page.locator(".why summary").first)
+    page.goto(f"{LOOK_UP}?user=7")
+    # The skip link, the first item, and its reason.
+    for key in ("Tab", "Enter", "Tab", "Tab"):
+        page.keyboard.press(key)
+    expect(page.locator(".why summary").first).to_be_focused()
     page.keyboard.press("Enter")
     assert page.locator(".reasons td").first.bounding_box()["width"] > 100
 

@@ -11,7 +11,8 @@ from nearkin_airflow.links import page_url
 from nearkin_airflow.page.responses import Link, PageError
 
 TABS = {"": "Overview", "look-up": "Look up", "compare": "Compare", "run": "Run details"}
-_Text = Annotated[str, Query(max_length=LONGEST_ID)]
+_LIMITED = Query(max_length=LONGEST_ID)
+_Text = Annotated[str, _LIMITED]
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,11 @@ class Address:
     """The other result of a comparison."""
     skip: int = 0
     """How many lines of a long list come before those shown."""
+    is_blank: bool = False
+    """Whether a search box was sent with nothing in it. No link keeps this."""
 
     def url(self, **changes: Any) -> str:
-        query = asdict(self) | {"skip": 0} | changes
+        query = asdict(self) | {"skip": 0, "is_blank": False} | changes
         path = f"{query.pop('pipeline')}/{query.pop('tab')}".rstrip("/")
         return page_url(path, **{name: str(value) for name, value in query.items() if value})
 
@@ -44,8 +47,8 @@ async def _address(
     tab: str = "",
     day: _Text = "",
     experiment: _Text = "",
-    user: _Text = "",
-    item: _Text = "",
+    user: Annotated[str | None, _LIMITED] = None,
+    item: Annotated[str | None, _LIMITED] = None,
     against: _Text = "",
     skip: Annotated[int, Query(ge=0)] = 0,
 ) -> Address:
@@ -56,7 +59,10 @@ async def _address(
         day = day and date.fromisoformat(day.strip()).isoformat()
     except ValueError:
         raise PageError(400, "That is not a day", f"Write {day} as YYYY-MM-DD, or pick a day.", start) from None
-    return Address(dag_id, tab, day, experiment, user, item, against, skip)
+    typed = [text for text in (user, item) if text is not None]
+    is_blank = bool(typed) and not "".join(typed).strip()
+    user, item = (text if text and text.strip() else "" for text in (user, item))
+    return Address(dag_id, tab, day, experiment, user, item, against, skip, is_blank)
 
 
 Addressed = Annotated[Address, Depends(_address)]

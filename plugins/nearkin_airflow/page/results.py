@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from nearkin.errors import InputError, NearkinError
 from nearkin.evaluation.published import PUBLISHED
+from nearkin.results.changes import figures_of
 from nearkin.results.manifest import Manifest
 from nearkin.results.output import Output
 from nearkin.results.result import Result
 from nearkin.storage import Location
+from nearkin.units import counted
 from nearkin_airflow.deployment import Deployment
 
 
@@ -57,7 +59,15 @@ class Results:
         return float(report["methods"][PUBLISHED]["ndcg"]) if report else None
 
     def summary(self, manifest: Manifest) -> str:
-        return self.deployment.pipeline.summarise(manifest.counters)
+        """One line on a result. The stages' counters are from before any erasure, so after one it has fewer figures."""
+        pipeline = self.deployment.pipeline
+        if not (manifest.erased_users and pipeline.contents):
+            return pipeline.summarise(manifest.counters)
+        left = figures_of(pipeline.contents, manifest)
+        return (
+            f"{counted(left.rows, 'row')} of {pipeline.contents.main_table} for {counted(left.users, 'user')}, "
+            f"after the erasure of {manifest.erased_users:,}."
+        )
 
     @cached_property
     def _versions(self) -> dict[str, str]:

@@ -6,7 +6,7 @@ from nearkin.errors import NearkinError
 from nearkin.results.result import Result
 from nearkin_airflow.page import charts, groups
 from nearkin_airflow.page.address import Address
-from nearkin_airflow.page.browsing.compare import compare, rivals
+from nearkin_airflow.page.browsing.compare import compare, rivals, why_no_rival
 from nearkin_airflow.page.browsing.lists import LINES_AT_ONCE
 from nearkin_airflow.page.browsing.look_up import look_up, sample_users
 from nearkin_airflow.page.figures import figures, reported, settings_used
@@ -38,9 +38,12 @@ def content(
 
 def _comparing(results: Results, result: Result, address: Address, experiments: list[str]) -> dict[str, Any]:
     choices, comparison, problem = rivals(results, result, experiments), None, ""
-    against = address.against if address.against in choices else next(iter(choices), "")
+    against = address.against or next(iter(choices), "")
     try:
-        comparison = compare(results, result, against, address) if against else None
+        if against in choices:
+            comparison = compare(results, result, against, address)
+        elif against:
+            problem = why_no_rival(results, result, against)
     except NearkinError as error:
         problem = str(error)
     return {

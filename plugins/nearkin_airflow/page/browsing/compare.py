@@ -22,7 +22,9 @@ class Comparison:
     names: tuple[str, str]
     settings: dict[str, tuple[Setting, Setting]]
     figures: list[tuple[Figure, Figure]]
-    overlap: float | None
+    overlaps: tuple[float | None, float | None]
+    """The share of each result that the other has too. They differ where one has longer lists."""
+    note: str
     user: str
     lists: tuple[Panel, Panel]
     titles: dict[str, str]
@@ -40,10 +42,23 @@ def rivals(results: Results, result: Result, experiments: list[str]) -> dict[str
     return found | {_EXPERIMENT + name: f"Experiment {name}" for name in experiments if name != results.experiment}
 
 
+def why_no_rival(results: Results, result: Result, against: str) -> str:
+    """For an address whose ``against`` isn't among the ``rivals``."""
+    name = against.removeprefix(_EXPERIMENT)
+    if against == (_EXPERIMENT + results.experiment if results.experiment else result.manifest.day):
+        return "This link compares the result with itself."
+    if name != against:
+        return f"There is no experiment named {name}. Its folder may have been deleted."
+    return f"The pipeline has no result {'without a day' if against == _OWN else f'for {against}'}."
+
+
 def compare(results: Results, result: Result, against: str, address: Address) -> Comparison:
     """``against`` is one of the ``rivals``."""
-    deployment = results.deployment
-    others, other = _opened(results, against, result.manifest.day)
+    deployment, day = results.deployment, result.manifest.day
+    others, other = _opened(results, against, day)
+    note = ""
+    if day and others.experiment and other.manifest.day != day:
+        note = f"That experiment has no result for {day}, so its newest is shown."
     sides = (results, result), (others, other)
     ours, theirs = (settings_used(deployment, one.manifest) for _, one in sides)
     differing = [name for name in ours if name not in ("output", "day") and ours[name].text != theirs[name].text]
@@ -59,12 +74,14 @@ def compare(results: Results, result: Result, against: str, address: Address) ->
     titles: dict[str, str] = {}
     for panel, (_, one) in zip(lists, sides, strict=True):
         titles |= titles_or_problem(deployment, one)[0].of(panel.items)
-    assert deployment.pipeline.contents
+    contents = deployment.pipeline.contents
+    assert contents
     return Comparison(
         names=(_name(*sides), _name(*reversed(sides))),
         settings={name: (ours[name], theirs[name]) for name in differing},
         figures=[pair for pair in pairs if any(figure.value is not None for figure in pair)],
-        overlap=changes(deployment.pipeline.contents, result, other)["overlap"],
+        overlaps=(changes(contents, result, other)["overlap"], changes(contents, other, result)["overlap"]),
+        note=note,
         user=user,
         lists=lists,
         titles=titles,

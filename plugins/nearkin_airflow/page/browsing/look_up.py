@@ -41,6 +41,8 @@ def look_up(deployment: Deployment, result: Result, address: Address) -> Found:
     elif len(titles.ids):
         heading = "Most popular items" if ITEMS in result.manifest.tables else "Some items"
         found.panels = [Panel(heading, "item", lines=[Line(one, []) for one in titles.ids[:_POPULAR].to_pylist()])]
+    if address.is_blank:
+        found.notes.append("The box was empty. Type what to look for, or pick a sample user.")
     found.notes += filter(None, [problem])
     found.titles = titles.of({*filter(None, [found.item]), *(item for panel in found.panels for item in panel.items)})
     return found
@@ -88,6 +90,9 @@ def _item(found: Found, result: Result, titles: Titles, text: str) -> None:
     panels = neighbours_of(result, text)
     if any(panel.lines for panel in panels) or titles.of([text.strip()]):
         found.item, found.panels = text.strip(), panels
+        # One item's id may be another's title, as 1984 is.
+        if len(namesakes := titles.starting_with(text)):
+            found.panels.insert(0, _matches(namesakes, "whose title starts with that id"))
     elif len(matches := titles.search(text)) == 1:
         found.item = matches[0].as_py()
         found.panels = neighbours_of(result, matches[0].as_py())
@@ -99,7 +104,7 @@ def _item(found: Found, result: Result, titles: Titles, text: str) -> None:
         found.notes.append("No item has that id. To search by title, give the pipeline a catalogue.")
 
 
-def _matches(ids: Any) -> Panel:
+def _matches(ids: Any, how: str = "with those words in the title") -> Panel:
     lines = [Line(one, []) for one in ids[:_MOST_MATCHES].to_pylist()]
     note = f"These are the first {_MOST_MATCHES}. Add a word to find fewer." * (len(ids) > _MOST_MATCHES)
-    return Panel(f"{counted(len(ids), 'item')} with those words in the title", "item", lines=lines, note=note)
+    return Panel(f"{counted(len(ids), 'item')} {how}", "item", lines=lines, note=note)

@@ -17,6 +17,8 @@ from nearkin.results.result import Result
 from nearkin_airflow.deployment import Deployment
 
 _MOST_WORDS = 8
+# Phones and word processors type the first kind, and exports hold either.
+_LOOKALIKES = {"[‘’‚‛ʼ′`´]": "'", "[“”„‟″«»]": '"', r"[\p{Pd}−]": "-"}  # noqa: RUF001
 
 
 @dataclass(frozen=True)
@@ -36,12 +38,30 @@ class Titles:
         return {one: titles[place] for one, place in zip(given, found, strict=True) if place < len(titles)}
 
     def search(self, text: str) -> pa.Array:
-        """The ids whose titles hold every word, in any case. Those with just that title come first."""
-        asked, chosen = _folded(text_array([" ".join(text.split())]))[0].as_py(), pc.not_equal(self.titles, "")
+        """The ids whose titles hold every word, or that the text names as the page does. Exact titles come first."""
+        asked, chosen = _fold(text), pc.not_equal(self.titles, "")
         for word in asked.split()[:_MOST_WORDS]:
             chosen = pc.and_(chosen, pc.match_substring(self._folded, word))
+        if copied := self._copied(text):
+            chosen = pc.or_(chosen, pc.is_in(self.ids, text_array(copied).cast(self.ids.type)))
         is_inexact = pc.not_equal(self._folded.filter(chosen), asked)
         return self.ids.filter(chosen).take(pc.sort_indices(is_inexact))
+
+    def starting_with(self, text: str) -> pa.Array:
+        """The ids, other than the text itself, whose titles are the text or start with it and a space."""
+        asked = _fold(text)
+        chosen = pc.or_(pc.equal(self._folded, asked), pc.starts_with(self._folded, f"{asked} "))
+        return self.ids.filter(pc.and_(chosen, pc.not_equal(self.ids, text.strip())))
+
+    def _copied(self, text: str) -> list[str]:
+        """The ids that follow their own titles in the text, as in a line of a list, with or without its figures."""
+        words, line = text.split(), f" {_fold(text)} "
+        phrases = {
+            " ".join(words[start : start + length])
+            for start in range(1, len(words))
+            for length in range(1, _MOST_WORDS + 1)
+        }
+        return [one for one, title in self.of(phrases).items() if title and f" {_fold(f'{title} {one}')} " in line]
 
     @cached_property
     def exist(self) -> bool:
@@ -90,6 +110,13 @@ def _read(result: Result, file: InputFile | None) -> Titles:
     return Titles(ids, titles.fill_null(""))
 
 
+def _fold(text: str) -> str:
+    return str(_folded(text_array([text]))[0].as_py())
+
+
 def _folded(texts: pa.Array) -> pa.Array:
-    """Without case or accents."""
-    return pc.replace_substring_regex(pc.utf8_normalize(pc.utf8_lower(texts), "NFKD"), r"\p{Mn}", "")
+    """Without case or accents, with plain quotes and dashes, and with one space between words."""
+    for marks, plain in _LOOKALIKES.items():
+        texts = pc.replace_substring_regex(texts, marks, plain)
+    texts = pc.replace_substring_regex(pc.utf8_normalize(pc.utf8_lower(texts), "NFKD"), r"\p{Mn}", "")
+    return pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, r"\s+", " "))

@@ -9,6 +9,7 @@ from threading import Thread
 import numpy as np
 import pytest
 
+from nearkin.kernels import cache
 from nearkin.kernels.compile import kernel
 
 KERNELS = """
@@ -88,6 +89,23 @@ def test_a_kernel_is_compiled_once_and_again_only_after_damage_or_a_change(start
 
 def test_kernels_run_with_nowhere_to_keep_them(start, tmp_path):
     assert compiled(start(NUMBA_CACHE_DIR=str(tmp_path / "mine.py"))) == ALL
+
+
+def test_code_that_others_could_have_written_is_not_loaded(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(cache, "FOLDER", folder := tmp_path / "kernels")
+    assert cache.cached("code", lambda: "first") == cache.cached("code", lambda: "second") == "first"
+    assert folder.stat().st_mode & 0o777 == 0o700
+    folder.chmod(0o775)
+    assert cache.cached("code", lambda: "third") == cache.cached("code", lambda: "fourth") == "third"
+    assert folder.stat().st_mode & 0o777 == 0o700
+    (folder / "code").chmod(0o666)
+    assert cache.cached("code", lambda: "fifth") == cache.cached("code", lambda: "sixth") == "fifth"
+    if os.geteuid() == 0:
+        os.chown(folder, 4242, -1)
+    else:
+        monkeypatch.setattr(os, "geteuid", lambda: 4242)
+    assert [cache.cached("code", lambda: "uncached") for _ in range(2)] == ["uncached"] * 2
+    assert capsys.readouterr().err.count("Another user can write") == 1
 
 
 @kernel

@@ -10,8 +10,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn, cast
 
-from nearkin.kernels.bytecode import cached_dataclasses
-
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
@@ -29,8 +27,7 @@ def own_process(command: Callable[[], int]) -> NoReturn:
     sys.modules["sklearn"] = None  # type: ignore[assignment]
     # Ids are printed as they are stored, whatever the locale of a cron job.
     cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
-    with cached_dataclasses():
-        status = command()
+    status = command()
     with suppress(BrokenPipeError):
         sys.stdout.flush()
         sys.stderr.flush()

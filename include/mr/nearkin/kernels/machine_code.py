@@ -6,7 +6,6 @@ and three small C modules of numba, which load in a tenth of the time that the w
 
 import builtins
 import ctypes
-import fcntl
 import os
 import pickle
 import sys
@@ -24,7 +23,7 @@ import numpy as np
 from llvmlite import binding as llvm
 from xxhash import xxh3_128_hexdigest
 
-from nearkin.kernels.cache import FOLDER, sealed, undamaged
+from nearkin.kernels.cache import cached
 
 Made = TypeVar("Made")
 
@@ -51,24 +50,8 @@ def linked(name: str, definition: str, translate: Callable[[], MachineCode]) -> 
 
 
 def _cached(name: str, definition: str, make: Callable[[], Made]) -> Made:
-    """Of the processes that want the same code, one makes it while the others wait."""
     key = xxh3_128_hexdigest(f"{_TOOLS} {definition}".encode())
-    path = FOLDER / f"{name}-{key}"
-    with suppress(OSError):
-        if kept := undamaged(path.read_bytes(), key):
-            return cast(Made, pickle.loads(kept))
-    made = None
-    # With no folder to write to, or a full disk, each process compiles for itself.
-    with suppress(OSError):
-        FOLDER.mkdir(parents=True, exist_ok=True)
-        with path.open("ab") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            if kept := undamaged(path.read_bytes(), key):
-                return cast(Made, pickle.loads(kept))
-            saved = pickle.dumps(made := make())
-            file.truncate(0)
-            file.write(sealed(saved, key))
-    return make() if made is None else made
+    return cached(f"{name}-{key}", make)
 
 
 def _tools() -> str:

@@ -209,4 +209,4 @@ def test_rollback_and_erasure_work_on_hdfs(nearkin, hdfs, upload, worked_example
         nearkin(*command)
         assert nearkin("show", hdfs / "out").out == before.partition("\n")[2]
     nearkin(*run, 3)
-    assert nearkin("show", hdfs / "out", "--user", 1).out == ""
+    assert "doesn't know the user" in nearkin("show", hdfs / "out", "--user", 1).err

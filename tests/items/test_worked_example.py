@@ -71,7 +71,8 @@ def test_one_user_or_item_in_each_format(nearkin, result):
 @pytest.mark.parametrize("user", ["6", "05", "five", "9" * 30])
 def test_an_unknown_user_gets_a_message(nearkin, result, user):
     shown = nearkin("show", result, "--user", user)
-    assert (shown.out, shown.err) == ("", f"There is nothing to show for the user {user!r}.\n")
+    assert shown.out.startswith(f"{user}\t[101:0.0,")
+    assert shown.err == f"The result doesn't know the user {user!r}, who is served these popular items.\n"
 
 
 def test_unknown_names_list_the_known(nearkin, result):

@@ -1,3 +1,4 @@
+import shutil
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,8 @@ from nearkin.app.serving import schemas
 from nearkin.app.serving.following import Follower
 from nearkin.app.serving.routes import make_app
 from tests.items.baskets.test_bought_together import HEADER, orders
-from tests.items.reference import write_rows
+from tests.items.reference import table_rows, write_rows
+from tests.results.make_released import FOLDER
 from tests.serving import served
 
 TOKEN = "0123456789abcdef"
@@ -65,7 +67,7 @@ def test_a_token_guards_all_but_the_ping(nearkin, publish, monkeypatch):
     for path in ("/recommendations?user=1", "/health", "/metrics", "/openapi.json"):
         sent = [{}, {"Authorization": f"Bearer {TOKEN[:-1]}"}, {"Authorization": f"Bearer {TOKEN}", "Host": "shop"}]
         assert [client.get(path, headers=headers).status_code for headers in sent] == [401, 401, 200]
-    assert client.get("/ping").status_code == 200
+    assert client.get("/ping").status_code == client.head("/ping").status_code == 200
     monkeypatch.delenv("NEARKIN_TOKEN", raising=False)
     monkeypatch.setattr(socket.socket, "bind", lambda *_: pytest.fail("It must refuse before it binds."))
     assert "Set NEARKIN_TOKEN" in nearkin.refuses("serve", output, "--host", "0.0.0.0")
@@ -83,8 +85,43 @@ def test_the_last_result_is_served_while_the_newest_is_damaged(publish):
         part.write_bytes(content)
         follower.look()
         assert client.get("/health").json()["status"] == status
+        assert client.head("/health").status_code == (200 if status == "ok" else 503)
         assert len(client.get("/recommendations?user=1").json()["items"]) == length
     assert [line.split()[0] for line in said] == ["Still", "Now"]
+
+
+def test_a_stale_server_withholds_erased_users(nearkin, publish, tmp_path):
+    follower = Follower(api.open(output := publish()), print)
+    client = client_of(follower)
+
+    def lists():
+        follower.look()
+        return [client.get(f"/recommendations?user={user}").json() for user in ("1", "%201.0", "2", "new")]
+
+    _, _, other, stranger = lists()
+    nearkin("erase", output, "--users", write_rows(tmp_path / "gone.txt", [[1]]))
+    part = next((output / "recommendations").glob("*.parquet"))
+    whole = part.read_bytes()
+    part.write_bytes(whole[:-1])
+    assert lists() == [stranger, stranger, other, stranger] != [stranger] * 4
+    (output / "_erased").write_bytes((output / "_erased").read_bytes()[:-1])
+    assert all("serves no user" in answer["detail"] for answer in lists())
+    assert [client.get(f"/recommendations?{name}=2").status_code for name in ("user", "item")] == [503, 200]
+    part.write_bytes(whole)
+    assert [answer["fallback"] for answer in lists()] == [True, True, False, True]
+
+
+def test_a_stale_server_offers_no_erased_user_as_a_friend(nearkin, tmp_path):
+    output = shutil.copytree(FOLDER / "friends", tmp_path / "out")
+    follower = Follower(network := api.open(output), print)
+    user, _, gone, *_ = table_rows(output / "friends/dt=2026-03-02")[0]
+    before = network.friends(user)["friends"]
+    assert network.friends(gone)["friends"]
+    nearkin("erase", output, "--users", write_rows(tmp_path / "gone.txt", [[gone]]))
+    next((output / "friends/dt=2026-03-02").glob("*.parquet")).unlink()
+    follower.look()
+    assert follower.problem
+    assert [network.friends(one)["friends"] for one in (user, gone)] == [before[1:], []]
 
 
 def test_a_server_follows_a_publish_a_rollback_and_an_erasure(nearkin, executable, publish, tmp_path):

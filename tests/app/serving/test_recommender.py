@@ -1,3 +1,4 @@
+import json
 import shutil
 from uuid import UUID
 
@@ -59,6 +60,10 @@ def test_no_known_user_is_taken_for_a_stranger(nearkin, publish, tmp_path, fallb
     assert scored(shop.for_user(7)) == [("a", 0), ("b", 0), ("c", 0)]
     assert [scored(shop.for_user(user)) for user in (1, 2, 4)] == [[], [], []]
     assert scored(shop.for_user(9)) == ([("b", 0), ("c", 0)] if fallback else [])
+    for user in range(1, 10):
+        shown = nearkin("show", output, "--user", user, "--format", "json")
+        assert scored({"items": map(json.loads, shown.out.splitlines())}) == scored(shop.for_user(user))
+        assert ("doesn't know the user" in shown.err) == (user in (6, 7))
 
     nearkin("erase", output, "--users", write_rows(tmp_path / "gone.txt", [[8], [5], [4]]))
     assert not shop.for_user(5)["fallback"]

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from nearkin.cli.options import ConfigOption, ResultArgument, ResultPipelineOption, load_config, result_folder
-from nearkin.cli.terminal import printable
+from nearkin.cli.terminal import printable, tell
 from nearkin.errors import InputError
 
 
@@ -64,7 +64,7 @@ def show(
     if stage is not None:
         lines = record_lines(result, stage, user, format.value)
     else:
-        lines = result_lines(result, Selection(table, user, item, limit), format.value)
+        lines = result_lines(result, Selection(table, user, item, limit, tell=tell), format.value)
     if format == Format.TITLES:
         lines = map(printable, lines)
     has_header = format == Format.CSV

@@ -1,6 +1,6 @@
 """How item recommendations are looked up and printed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
@@ -10,6 +10,7 @@ from nearkin.errors import InputError
 from nearkin.formats.ids import quote_id
 from nearkin.formats.matching import candidates, parse_id, text_array
 from nearkin.formats.writers.text import ranked_lines, rows_of, tabbed_lines
+from nearkin.items.strangers import is_stranger, items_for_strangers
 from nearkin.items.tables import (
     BOUGHT_TOGETHER,
     ITEMS,
@@ -18,7 +19,6 @@ from nearkin.items.tables import (
     SHELF_LISTS,
     SIMILAR_ITEMS,
     TITLE,
-    UNSERVED,
 )
 from nearkin.results.result import Result
 from nearkin.results.selection import Selected, Selection
@@ -41,7 +41,7 @@ def select(result: Result, selection: Selection) -> Selected:
     if selection.user is None and selection.item is None:
         return table, result.batches(table)
     if selection.item is None and selection.user is not None and table == "recommendations":
-        return table, [list_of(result, selection.user)]
+        return table, [_served(result, selection.user, selection.tell)]
     if selection.item is None and selection.user is not None and table == SHELF_LISTS:
         return table, [result.look_up(table, "user", selection.user)]
     if selection.user is None and selection.item is not None and _OWNERS.get(table, table) in ("item", ITEMS):
@@ -50,17 +50,28 @@ def select(result: Result, selection: Selection) -> Selected:
 
 
 def list_of(result: Result, user: str) -> pa.Table:
-    """With a fallback, a user that the result doesn't know gets the popular items."""
+    """The list that the run published for the user, which with ``--fallback`` it did for strangers too."""
+    if result.manifest.settings["fallback"]:
+        return _served(result, user, lambda _: None)
+    return result.look_up("recommendations", "user", user)
+
+
+def _served(result: Result, user: str, tell: Callable[[str], None]) -> pa.Table:
+    """The list that ``nearkin serve`` gives the user."""
     rows = result.look_up("recommendations", "user", user)
-    known = parse_id(user, rows.schema.field("user").type)
-    if len(rows) or not result.manifest.settings["fallback"] or result.manifest.settings["users"]:
+    if len(rows) or not is_stranger(result, user):
         return rows
-    if UNSERVED in result.manifest.tables and len(result.look_up(UNSERVED, "user", user)):
-        return rows
-    popular = result.read(POPULAR_ITEMS)[: result.manifest.settings["top"]]
-    same = {"user": user if known is None else known, "score": 0.0, "fallback": True}
-    columns = {name: pa.repeat(value, len(popular)) for name, value in same.items()}
-    return pa.table({name: columns[name] if name in same else popular[name] for name in rows.schema.names})
+    tell(f"The result doesn't know the user {user!r}, who is served these popular items.")
+    items, known = items_for_strangers(result), parse_id(user, rows.schema.field("user").type)
+    return pa.table(
+        {
+            "user": pa.repeat(user if known is None else known, len(items)),
+            "rank": pa.array(range(1, len(items) + 1), rows.schema.field("rank").type),
+            "item": items,
+            "score": pa.repeat(0.0, len(items)),
+            "fallback": pa.repeat(True, len(items)),
+        }
+    )
 
 
 def titles_of(result: Result, ids: Iterable[str] | None = None) -> dict[Any, str]:

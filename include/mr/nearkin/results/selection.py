@@ -1,6 +1,6 @@
 """Which rows of a result the user asks for."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -18,3 +18,5 @@ class Selection:
     """No more than this many lines will be read."""
     whole: bool = False
     """Every row is wanted, even of a table so long that ``show`` prints only its start."""
+    tell: Callable[[str], None] = lambda _: None
+    """Takes what the reader should know of the rows, such as that they aren't the user's own."""

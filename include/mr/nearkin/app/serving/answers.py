@@ -1,6 +1,6 @@
 """What can be asked of one published result, and the shape of the answers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -24,7 +24,8 @@ class Answers:
         self._stamp = {"day": self.manifest.day, "published": self.manifest.published}
         self._top: int = self.manifest.settings["top"]
 
-    def for_user(self, user: str, top: int | None, shelf: str | None) -> Answer:
+    def for_user(self, user: str | None, top: int | None, shelf: str | None) -> Answer:
+        """A user of None is a stranger."""
         raise self._lacking("item recommendations")
 
     def for_carts(self, carts: Sequence[Sequence[str]], shelf: str | None) -> list[Answer]:
@@ -36,7 +37,7 @@ class Answers:
     def bought_together(self, item: str, top: int | None) -> Answer:
         raise self._lacking("bought_together, which needs a column of baskets")
 
-    def friends(self, user: str, top: int | None) -> Answer:
+    def friends(self, user: str, top: int | None, is_erased: Callable[[str], bool]) -> Answer:
         raise self._lacking("friend lists")
 
     def _lacking(self, what: str) -> NotPublishedError:

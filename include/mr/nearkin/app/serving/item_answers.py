@@ -15,7 +15,8 @@ from nearkin.app.serving.lists import IdIndex, Lists
 from nearkin.arrays import Array, to_numpy
 from nearkin.formats.matching import text_array
 from nearkin.items.rules.rules import Rules
-from nearkin.items.tables import BOUGHT_TOGETHER, ITEMS, NEIGHBOURS, SHELF_LISTS, SIMILAR_ITEMS, UNSERVED
+from nearkin.items.strangers import serves_strangers
+from nearkin.items.tables import BOUGHT_TOGETHER, NEIGHBOURS, SHELF_LISTS, SIMILAR_ITEMS, UNSERVED
 from nearkin.ranking.popular import Popular
 from nearkin.results.result import Result
 
@@ -32,7 +33,7 @@ class _Shelf(NamedTuple):
 class ItemAnswers(Answers):
     def __init__(self, result: Result) -> None:
         super().__init__(result)
-        tables, settings = self.manifest.tables, self.manifest.settings
+        tables = self.manifest.tables
         self._items = items = ItemIndex(result)
         self._shelves: dict[str | None, _Shelf] = {}
         for number, (name, rules) in enumerate([*items.rules.shelves.items(), (None, items.rules)]):
@@ -52,8 +53,7 @@ class ItemAnswers(Answers):
         self._unserved = IdIndex(
             result.read(UNSERVED)["user"].combine_chunks() if UNSERVED in tables else text_array([])
         )
-        # Otherwise the result can't tell a stranger from a user who has, or must not see, the popular items.
-        self._knows_everyone = not settings["users"] and (ITEMS in tables or settings["fallback"])
+        self._serves_strangers = serves_strangers(self.manifest)
         # So that no request waits for a kernel to load.
         self._carts.lists([[0] * bool(items.scored_count), []], *self._shelves[None][1:3])
 
@@ -68,10 +68,10 @@ class ItemAnswers(Answers):
 
         return Lists(batches_of(result, table, [owner, member, *values]), owner, convert)
 
-    def for_user(self, user: str, top: int | None, shelf: str | None) -> Answer:
-        chosen, span = self._shelf(shelf), self._lists.span(user)
-        if span is None:
-            is_stranger = self._knows_everyone and self._unserved.find(user) is None
+    def for_user(self, user: str | None, top: int | None, shelf: str | None) -> Answer:
+        chosen, span = self._shelf(shelf), None if user is None else self._lists.span(user)
+        if user is None or span is None:
+            is_stranger = self._serves_strangers and (user is None or self._unserved.find(user) is None)
             items = chosen.for_strangers[:top] if is_stranger else []
             return self._recommended(items, [0.0] * len(items))
         columns, rows = self._lists.columns, span

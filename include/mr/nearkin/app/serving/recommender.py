@@ -5,10 +5,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from nearkin.app.serving.answers import Answer, Answers
+from nearkin.app.serving.erasures import Erasures
 from nearkin.app.serving.friend_answers import FriendAnswers
 from nearkin.app.serving.item_answers import ItemAnswers
 from nearkin.errors import InputError
 from nearkin.formats.ids import spell_id
+from nearkin.results.output import Output
 from nearkin.results.result import Result
 from nearkin.storage import Location
 
@@ -24,19 +26,29 @@ class Recommender:
 
     def __init__(self, folder: Location, day: str | None = None) -> None:
         self._folder, self._day = folder, day
+        self._erasures = Erasures(Output(folder).erased).noted()
         self._answers = self._load(Result.open(folder, day))
 
     def refresh(self) -> bool:
-        """Follow a publish, rollback or erasure, if there was one. On an error the old result stays."""
-        result = Result.open(self._folder, self._day)
-        if result.manifest == self._answers.manifest:
-            return False
-        self._answers = self._load(result)
+        """Follow any publish, rollback or erasure. On an error the old result stays, less erased users."""
+        try:
+            result = Result.open(self._folder, self._day)
+            if result.manifest == self._answers.manifest:
+                if self._erasures.is_unreadable:
+                    self._erasures = self._erasures.noted()
+                return False
+            erasures = self._erasures.noted()
+            self._answers = self._load(result)
+        except Exception:
+            self._erasures = self._erasures.read()
+            raise
+        self._erasures = erasures
         return True
 
     def for_user(self, user: Any, top: int | None = None, shelf: str | None = None) -> Answer:
         """The user's list, or popular items for a stranger."""
-        return self._answers.for_user(spell_id(user), _checked(top), shelf)
+        known = None if self._erasures.holds(text := spell_id(user)) else text
+        return self._answers.for_user(known, _checked(top), shelf)
 
     def for_cart(self, items: Iterable[Any], top: int | None = None, shelf: str | None = None) -> Answer:
         """A list for a visitor's cart or session, whose oldest item comes first."""
@@ -53,7 +65,9 @@ class Recommender:
         return self._answers.bought_together(spell_id(item), _checked(top))
 
     def friends(self, user: Any, top: int | None = None) -> Answer:
-        return self._answers.friends(spell_id(user), _checked(top))
+        # Read first: a refresh forgets them only after it has put a result without them in place.
+        erasures = self._erasures
+        return self._answers.friends(spell_id(user), _checked(top), erasures.holds)
 
     def about(self) -> Answer:
         """Which result it holds, and the seconds since that was published."""

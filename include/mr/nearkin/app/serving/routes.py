@@ -11,6 +11,7 @@ from starlette.types import ASGIApp
 from nearkin import __version__
 from nearkin.app.serving import schemas
 from nearkin.app.serving.answers import Answer, NotPublishedError
+from nearkin.app.serving.erasures import WithheldError
 from nearkin.app.serving.following import Follower
 from nearkin.app.serving.gate import OPEN_PATH, Gate, refusal
 from nearkin.app.serving.recommender import Recommender, checked_cart, shortened
@@ -71,8 +72,8 @@ class _CartQueue:
                 future.set_result(answer)
 
 
-def _json(answer: Answer) -> Response:
-    return Response(to_json(answer), media_type="application/json")
+def _json(answer: Answer, status: int = 200) -> Response:
+    return Response(to_json(answer), status, media_type="application/json")
 
 
 def make_app(follower: Follower, token: str | None = None) -> ASGIApp:
@@ -91,6 +92,11 @@ def make_app(follower: Follower, token: str | None = None) -> ASGIApp:
     async def refuse(_: Request, error: InputError) -> Response:
         return refusal(404 if isinstance(error, NotPublishedError) else 400, str(error))
 
+    @app.exception_handler(WithheldError)
+    async def withhold(_: Request, error: WithheldError) -> Response:
+        return refusal(503, str(error))
+
+    @app.head(OPEN_PATH, include_in_schema=False)
     @app.get(OPEN_PATH)
     async def ping(request: Request) -> Response:
         """Shows only that the server answers. It needs no token."""
@@ -129,11 +135,13 @@ def make_app(follower: Follower, token: str | None = None) -> ASGIApp:
         query = _Query(request, "user", "top")
         return _json(recommender.friends(query.required("user"), query.top))
 
+    @app.head("/health", include_in_schema=False)
     @app.get("/health", **schemas.described(schemas.Health))
     async def health() -> Response:
-        """Which result is served, and its age."""
+        """Which result is served, and its age. The status is 503 while the newest result can't be read."""
         problem = follower.problem
-        return _json({"status": "stale" if problem else "ok", **recommender.about(), "problem": problem})
+        answer = {"status": "stale" if problem else "ok", **recommender.about(), "problem": problem}
+        return _json(answer, 503 if problem else 200)
 
     @app.get("/metrics", response_class=Response)
     async def metrics() -> Response:

@@ -6,8 +6,8 @@ from contextlib import suppress
 from ipaddress import ip_address
 
 import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from nearkin.app.serving.connections import IDLE_SECONDS, BoundedConnection
 from nearkin.app.serving.following import Follower
 from nearkin.app.serving.recommender import Recommender
 from nearkin.app.serving.routes import make_app
@@ -15,33 +15,17 @@ from nearkin.errors import InputError
 from nearkin.storage import Location
 
 _LEAST_TOKEN = 16
-_MOST_REQUEST_BYTES = 64 << 10
-
-
-class _BoundedProtocol(HttpToolsProtocol):
-    """httptools would gather a request's line and headers without end."""
-
-    _unfinished = 0
-
-    def data_received(self, data: bytes) -> None:
-        self._unfinished += len(data)
-        super().data_received(data)
-        if self._unfinished > _MOST_REQUEST_BYTES and not self.transport.is_closing():
-            self.send_400_response("The request is too large.")
-
-    def on_message_complete(self) -> None:
-        self._unfinished = 0
-        super().on_message_complete()
 
 
 def serve(folder: Location, host: str, port: int, token: str | None, tell: Callable[[str], None]) -> None:
-    """Until it is interrupted."""
+    """Answers from the folder's newest result until it is interrupted."""
     if token is not None and not (len(token) >= _LEAST_TOKEN and token.isascii() and token.isprintable()):
         raise InputError(f"A token needs at least {_LEAST_TOKEN} ASCII characters. Make one with openssl rand -hex 24.")
     with _bound(host, port, has_token=token is not None) as listener, Follower(Recommender(folder), tell) as follower:
         config = uvicorn.Config(
             make_app(follower, token),
-            http=_BoundedProtocol,
+            http=BoundedConnection,
+            timeout_keep_alive=IDLE_SECONDS,
             ws="none",
             lifespan="off",
             log_level="warning",

@@ -44,7 +44,7 @@ def test_a_block_works_both_ways_and_is_never_lost_as_a_header(befriend, tmp_pat
 
 def test_text_ids_among_the_blocks_leave_the_ids_integers(befriend, tmp_path):
     links = write_rows(tmp_path / "l.csv", [(1, 2), (2, 3), (3, 4)])
-    output, _ = befriend(links=links, exclude=write_rows(tmp_path / "x.csv", [(1, 3), ("02", 4), ("x", 2**70)]))
+    output, _ = befriend(links=links, exclude=write_rows(tmp_path / "x.csv", [(1, 3), ("2x", 4), ("x", 2**70)]))
     assert friends_only(output) == {2: [4], 4: [2]}
 
 
@@ -146,3 +146,33 @@ def test_links_are_filtered(befriend, tmp_path, setting):
     rows = [*((*pair, "accepted") for pair in CHAIN), ("ann", "cy", "pending")]
     (tmp_path / "l.csv").write_text("user,friend,status\n" + "".join(",".join(row) + "\n" for row in rows))
     assert friends_only(befriend(links=tmp_path / "l.csv", **{setting: "status=accepted"})[0]) == SUGGESTED
+
+
+def ring(users, first=0):
+    return [(first + user, first + (user + 1) % users) for user in range(users)]
+
+
+@pytest.mark.parametrize("option", ["--links", "--follows"])
+def test_days_that_each_hold_the_whole_graph_are_not_added_up_unasked(nearkin, tmp_path, option):
+    for day, links in enumerate([[*ring(8), (0, 2)], ring(8)], 1):
+        write_rows(tmp_path / f"links/dt=2026-03-0{day}/part.csv", links, ("user", "friend"))
+    run = ["friends", "--output", tmp_path / "out", "--day", "2026-03-02", "--ready", "exists", option]
+    assert f"{option} repeat 89% of the links" in nearkin.refuses(*run, tmp_path / "links")
+    for source, more, is_offered in [("links/dt={day}", [], True), ("links", ["--links-add-up"], False)]:
+        nearkin(*run, tmp_path / source, *more)
+        assert ("0\t2\t" in nearkin("show", tmp_path / "out").out) == is_offered
+
+
+def test_a_day_of_new_links_that_came_twice_stops_no_run(nearkin, tmp_path):
+    for day, first in enumerate([0, 10, 10], 1):
+        write_rows(tmp_path / f"links/dt=2026-03-0{day}/part.csv", ring(8, first), ("user", "friend"))
+    nearkin("friends", "--links", tmp_path / "links", "--output", tmp_path / "out", "--ready", "exists")
+    assert len(nearkin("show", tmp_path / "out", "--limit", 100).out.splitlines()) == 32
+
+
+def test_a_block_holds_in_another_spelling_and_a_list_of_strangers_is_refused(nearkin, tmp_path):
+    links = write_rows(tmp_path / "links.csv", [("Ann", "bo"), ("bo", "007"), ("bo", "cy")], ("user", "friend"))
+    run = ["friends", "--links", links, "--output", tmp_path / "out", "--exclude"]
+    nearkin(*run, write_rows(tmp_path / "blocks.csv", [("ann", 7)]))
+    assert friends_only(tmp_path / "out")["Ann"] == ["cy"]
+    assert "None of the 50 rows" in nearkin.refuses(*run, write_rows(tmp_path / "blocks.csv", ring(50, 100)))

@@ -59,6 +59,15 @@ def keys_of(ids: pa.Array) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(text, _UUID), bare, text)
 
 
+def loose_keys(ids: pa.Array) -> pa.Array:
+    """Keys without what retyping or a spreadsheet changes: case, the coding of accents, spaces and leading zeros.
+
+    They serve where a miss does more harm than a false match.
+    """
+    text = pc.utf8_lower(pc.utf8_normalize(keys_of(ids), "NFKC"))
+    return pc.utf8_ltrim(pc.utf8_trim_whitespace(text), "'+0")
+
+
 def matches(ids: pa.Array, others: pa.Array) -> Array:
     """Whether each id matches one of the others."""
     if pa.types.is_string(ids.type):

@@ -11,7 +11,7 @@ from nearkin.arrays import Array, chunk_ranges, to_arrow
 from nearkin.contract.budget import Budget
 from nearkin.contract.context import Context, Inspection, Record
 from nearkin.formats.ids import common_type, type_named
-from nearkin.formats.matching import as_text, match_places
+from nearkin.formats.matching import as_text, loose_keys, match_places
 from nearkin.friends.settings import FriendEvaluationSettings, FriendSettings
 from nearkin.ingest.events.parsed import Parsed, StoredBlock
 from nearkin.kernels.numbering import ABSENT, positions
@@ -55,13 +55,18 @@ class Inputs:
         return [self.blocks[first:last] for first, last in chunk_ranges(rows * count / max(1, rows.sum()))]
 
 
-def numbers_of(ids: pa.Array, among: pa.Array) -> Array:
-    """The position of the id that each matches, or ``ABSENT``."""
+def numbers_of(ids: pa.Array, among: pa.Array, *, loosely: bool = False) -> Array:
+    """For each id, the position in ``among`` of the id that it matches, or ``ABSENT``.
+
+    With ``loosely``, one that matches none takes an id that differs only in case, leading zeros or the like.
+    """
     if all(column.type in (pa.int32(), pa.int64()) for column in (ids, among)):
         return positions(ids, among.cast(pa.int64()) if ids.type == pa.int64() else among)
     numbers = positions(ids, among) if ids.type == among.type else positions(as_text(ids), as_text(among))
     if len(others := np.flatnonzero(numbers == ABSENT)):
         numbers[others] = match_places(ids.take(to_arrow(others)), among)
+    if loosely and len(others := np.flatnonzero(numbers == ABSENT)):
+        numbers[others] = match_places(loose_keys(ids.take(to_arrow(others))), loose_keys(among))
     return numbers
 
 

@@ -47,7 +47,7 @@ def blending(readers: Sequence[Stage], *holding_out: str) -> tuple[Stage, ...]:
             "nearkin.friends.stages.connections",
             "Each user's friends, interests and blocks, and each item's users.",
             needs=(*parsed, "user_index"),
-            settings=("repeats", *holding_out),
+            settings=("repeats", "links_add_up", *holding_out),
         ),
         Stage(
             "nearkin.friends.stages.profile_trees",

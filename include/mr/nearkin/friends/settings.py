@@ -65,6 +65,9 @@ class FriendSettings(GroupingSettings):
     follows: Annotated[Paths, Source(days="window", table="follow_table")] = Field(
         (), description="In place of --links, files or folders of one-way links: a follower and whom they follow."
     )
+    links_add_up: Annotated[bool, INPUT] = Field(
+        False, description="Count every day's links, even if the days repeat each other as copies of a whole graph do."
+    )
     exclude: Annotated[str | None, INPUT, Source()] = Field(
         None, description="File of pairs of users, such as blocks. Neither is offered to the other."
     )

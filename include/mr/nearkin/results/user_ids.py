@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.contract.contents import Contents
-from nearkin.formats.matching import keys_of
+from nearkin.formats.matching import keys_of, loose_keys
 from nearkin.results.kept import Kept
 from nearkin.results.manifest import Manifest
 from nearkin.results.output import Output
@@ -28,7 +28,7 @@ def near_matches(output: Output, contents: Contents, ids: pa.Array) -> set[tuple
         for manifest in [*Kept.read(output).manifests, *filter(None, published)]
         for table, key in manifest.keys.items()
     }
-    wanted = _loosely(ids)
+    wanted = loose_keys(ids)
     alike = set[tuple[str, str]]()
     for result, table in tables.values():
         columns = user_columns(result, contents, table)
@@ -36,15 +36,9 @@ def near_matches(output: Output, contents: Contents, ids: pa.Array) -> set[tuple
             for rows in result.batches(table, columns) if columns else ():
                 for column in rows.columns:
                     users = keys_of(column.unique())
-                    users = users.filter(pc.is_in(_loosely(users), wanted))
-                    alike.update(zip(_loosely(users).to_pylist(), users.to_pylist(), strict=True))
+                    users = users.filter(pc.is_in(loose_keys(users), wanted))
+                    alike.update(zip(loose_keys(users).to_pylist(), users.to_pylist(), strict=True))
     given: dict[str, list[str]] = {}
     for form, one in zip(wanted.to_pylist(), ids.to_pylist(), strict=True):
         given.setdefault(form, []).append(one)
     return {(one, user) for form, user in alike for one in given[form]}
-
-
-def _loosely(ids: pa.Array) -> pa.Array:
-    """Ids without what retyping or a spreadsheet changes: case, the coding of accents, outer spaces, leading zeros."""
-    text = pc.utf8_lower(pc.utf8_normalize(keys_of(ids), "NFKC"))
-    return pc.utf8_ltrim(pc.utf8_trim_whitespace(text), "'+0")

@@ -6,6 +6,7 @@ joins the ranges into the files that later stages map into memory.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby, pairwise
 from operator import itemgetter
 
@@ -17,6 +18,7 @@ from nearkin.contract.block import Block
 from nearkin.contract.context import Context, Facts, Inspection, Record
 from nearkin.contract.job import Job, Note
 from nearkin.contract.task import Task
+from nearkin.errors import InputError
 from nearkin.friends.inputs import Inputs, Stored, numbers_of
 from nearkin.friends.matrix import (
     EXCLUDED,
@@ -31,6 +33,7 @@ from nearkin.friends.matrix import (
     write_matrix,
 )
 from nearkin.friends.settings import HELD_OUT_SHARE, FriendEvaluationSettings, FriendSettings
+from nearkin.friends.snapshots import refuse_snapshots
 from nearkin.friends.stages.user_index import INDEX
 from nearkin.friends.times import SAMPLED_TIMES, cut_before
 from nearkin.ingest.events.parsed import Parsed, StoredBlock, is_timed, times_of
@@ -41,6 +44,8 @@ from nearkin.storage import Location
 
 _RANGE = "range-"
 _KIND_OF = {"links": FRIENDS, "exclude": EXCLUDED, "test": HELD_OUT}
+# A few blocks may all be between people who have left. This many are written in another way than the inputs' ids.
+_TOO_MANY_STRANGERS = 50
 # Between these a weight's logarithm can be squared.
 _LEAST_WEIGHT, _MOST_WEIGHT = 1e-150, np.finfo(np.float64).max
 
@@ -89,8 +94,10 @@ class Connect(Job[list[Stored]]):
         for source, run in groupby(split, itemgetter(0)):
             stored = [block for _, block in run]
             blocks = [block.read() for block in stored]
-            rows = {"users": _numbers(blocks, "users", index.arrow("users"))}
-            rows["others"] = _numbers(blocks, "items", index.arrow("items" if source == "interests" else "users"))
+            # A block that is missed does harm, and one too many does next to none.
+            numbers = partial(_numbers, blocks, loosely=source == "exclude")
+            rows = {"users": numbers("users", index.arrow("users"))}
+            rows["others"] = numbers("items", index.arrow("items" if source == "interests" else "users"))
             if source in self.timed:
                 rows["when"] = np.concatenate([*map(_seconds, stored, blocks)])
             if source == "interests":
@@ -111,6 +118,8 @@ class Connect(Job[list[Stored]]):
     def _send_pairs(self, task: Task, rows: dict[str, Array], source: str) -> None:
         known, is_self = (rows["users"] != ABSENT) & (rows["others"] != ABSENT), rows["users"] == rows["others"]
         task.count("EXCLUDED_ROWS_OF_UNKNOWN_USERS", (~known).sum())
+        if source == "exclude":
+            task.count("EXCLUDED_ROWS_WITH_A_USER", ((rows["users"] != ABSENT) | (rows["others"] != ABSENT)).sum())
         task.count("SELF_LINKS", is_self.sum() * (source == "links"))
         rows = _where(rows, known & ~is_self)
         users, others = rows.pop("users"), rows.pop("others")
@@ -179,9 +188,10 @@ def _where(rows: dict[str, Array], kept: Array) -> dict[str, Array]:
     return {name: values[kept] for name, values in rows.items()}
 
 
-def _numbers(blocks: list[Block], name: str, among: pa.Array) -> Array:
+def _numbers(blocks: list[Block], name: str, among: pa.Array, *, loosely: bool) -> Array:
+    """The position in ``among`` of each id in the blocks' column ``name``, or ``ABSENT``."""
     runs = groupby((block.arrow(name) for block in blocks), lambda ids: ids.type)
-    return np.concatenate([numbers_of(pa.concat_arrays(list(run)), among) for _, run in runs])
+    return np.concatenate([numbers_of(pa.concat_arrays(list(run)), among, loosely=loosely) for _, run in runs])
 
 
 def _sorting(keys: Array, key_count: int) -> tuple[Array, Array]:
@@ -223,9 +233,11 @@ def run(context: Context[FriendSettings]) -> Facts:
     seed = settings.seed if isinstance(settings, FriendEvaluationSettings) and not settings.test else None
     shares = inputs.shares(context.budget)
     links, interests = (Parsed.of(context.work(f"read_{source}")) for source in ("links", "interests"))
+    directed = context.work("read_links").facts["directed"]
+    refuse_snapshots(context, links, "--follows" if directed else "--links")
     timed = ("links", *["interests"] * is_timed(interests)) if links.blocks and is_timed(links) else ()
     after = context.run(FindCut(links.blocks)).mapped[0] if timed and seed is not None else None
-    directed, sums = context.work("read_links").facts["directed"], settings.repeats == "sum"
+    sums = settings.repeats == "sum"
     filled = context.run(Connect(shares, index.file(INDEX), users, cuts, sums, directed, timed, seed, after)).reduced
     if filled:
         ranges = [
@@ -237,6 +249,11 @@ def run(context: Context[FriendSettings]) -> Facts:
     if unweighted := context.counter("INTERESTS_WITHOUT_WEIGHT"):
         context.tell(f"Left out the interests whose weight is 0 or below: {unweighted:,}.")
     if unknown := context.counter("EXCLUDED_ROWS_OF_UNKNOWN_USERS"):
+        if not context.counter("EXCLUDED_ROWS_WITH_A_USER") and unknown >= _TOO_MANY_STRANGERS:
+            raise InputError(
+                f"None of the {unknown:,} rows of --exclude names any user of the inputs, so blocked people would be "
+                "offered to each other. Write its ids as the inputs do, with the two users in its first two columns."
+            )
         nobody = "" if context.counter("EXCLUDED_PAIRS") else " So --exclude matches nobody: check its ids."
         context.tell(f"Rows of --exclude that name a user whom no input has: {unknown:,}.{nobody}")
     return {"directed": directed, "held_out_after": after}

@@ -29,6 +29,14 @@ def test_help_is_plain_and_uses_the_width(nearkin, monkeypatch, verb):
         assert parameter.param_type_name == "argument" or f"\n  {parameter.opts[0]} " in printed
 
 
+def test_recommend_leads_with_the_options_that_most_runs_need(nearkin):
+    first, *later = nearkin("recommend", "--help").out.partition("Arguments:")[2].split("\n\n")[1:]
+    options = re.findall(r"^  (--\S+)", first, re.MULTILINE)
+    assert first.startswith("Most used:")
+    assert (len(options), options[:3]) == (10, ["--output", "--similarity", "--catalogue"])
+    assert not {*options} & {*re.findall(r"^  (--\S+)", "\n".join(later), re.MULTILINE)}
+
+
 def test_every_example_works(nearkin, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("leavers.txt").write_text("7\n")

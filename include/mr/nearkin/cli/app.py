@@ -20,6 +20,8 @@ class _Entry(NamedTuple):
     examples: list[str]
     """They work on what ``nearkin sample`` writes, each after those above it."""
     help: str | None = None
+    most_used: tuple[str, ...] = ()
+    """The settings that its help starts with, if it has too many to read through."""
 
     @property
     def name(self) -> str:
@@ -36,6 +38,7 @@ _ENTRIES = [
             "nearkin recommend shop/orders --catalogue shop/catalogue.csv --only 'stock>0' --keep-owned --output lists",
         ],
         "Recommend items to each user, from ratings, orders or other events.",
+        ("output", "similarity", "catalogue", "top", "keep_owned", "repeats", "fallback", "only", "columns", "events"),
     ),
     _Entry(
         "Compute",
@@ -99,7 +102,7 @@ def make_app(verb: str | None = None) -> typer.Typer:
         add = app.command(
             entry.name, cls=Verb, help=entry.help, epilog="\n".join(entry.examples), rich_help_panel=entry.heading
         )
-        add(job_command(source) if isinstance(source, Pipeline) else source)
+        add(job_command(source, entry.most_used) if isinstance(source, Pipeline) else source)
     return app
 
 

@@ -1,7 +1,7 @@
 """The verbs that run a pipeline."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from nearkin.app.config import Config
@@ -10,10 +10,11 @@ from nearkin.contract.pipeline import Pipeline
 from nearkin.contract.settings import JobSettings
 
 
-def job_command(pipeline: Pipeline) -> Callable[..., None]:
+def job_command(pipeline: Pipeline, most_used: Sequence[str]) -> Callable[..., None]:
+    """The command that runs a pipeline, with an option for each of its settings."""
     kind = pipeline
 
-    @with_settings(kind.settings)
+    @with_settings(kind.settings, most_used=most_used)
     def command(config: ConfigOption = None, pipeline: PipelineOption = None, **options: Any) -> None:
         loaded = load_config(config, pipeline)
         run_job(kind, kind.settings.parse(chosen_values(kind.settings, loaded, pipeline, options)), loaded, pipeline)

@@ -1,6 +1,6 @@
 """Turns a settings model into a command's options, and the options given back into settings."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -14,6 +14,7 @@ from nearkin.errors import InputError
 from nearkin.storage import Location
 
 _FILE_SECTION = "Configuration file"
+_MOST_USED_SECTION = "Most used"
 _METAVARS = {
     **dict.fromkeys(("where", "link_where", "interest_where", "only"), "COND"),
     **dict.fromkeys(("columns", "link_columns", "interest_columns"), "ROLES"),
@@ -54,18 +55,19 @@ ResultPipelineOption = Annotated[
 
 
 def with_settings(
-    model: type[JobSettings], leave_out: Collection[str] = ()
+    model: type[JobSettings], leave_out: Collection[str] = (), most_used: Sequence[str] = ()
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command that takes ``**options`` an option for each setting; ``input`` becomes its arguments.
 
-    An option that isn't given arrives as None, so that the configuration file can supply it.
+    An option that isn't given arrives as None, so that the configuration file can supply it. The settings that
+    are ``most_used`` come first, under a heading of their own.
     """
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         own = Signature.from_callable(command).parameters.values()
-        parameters = [
-            _parameter(model, name, title) for name, title in model.offered().items() if name not in leave_out
-        ]
+        titles: dict[str, str | None] = dict.fromkeys(most_used, _MOST_USED_SECTION)
+        titles |= {name: title for name, title in model.offered().items() if name not in titles}
+        parameters = [_parameter(model, name, title) for name, title in titles.items() if name not in leave_out]
         parameters += [one.replace(kind=Parameter.KEYWORD_ONLY) for one in own if one.kind != Parameter.VAR_KEYWORD]
         command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

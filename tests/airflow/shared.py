@@ -17,7 +17,6 @@ PIPELINES = """
 [pipelines.shop]
 kind = "item_recommendations"
 schedule = "0 0 * * *"
-catalogue = "catalogue.csv"
 settings = { input = "ratings", window_days = 3, timezone = "Europe/Berlin", memory = "512M" }
 
 [pipelines.films]
@@ -55,8 +54,7 @@ airflow.retries = 0
 
 [pipelines.browsed]
 kind = "item_recommendations"
-catalogue = "catalogue.csv"
-settings = { input = "ratings", window_days = 5, threads = 1 }
+settings = { input = "ratings", catalogue = "catalogue.csv", window_days = 5, threads = 1 }
 
 [pipelines.watched]
 kind = "user_distances"

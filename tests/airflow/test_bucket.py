@@ -25,7 +25,7 @@ export.to = "pairs.csv"
 airflow.retries = 0
 [pipelines.books]
 kind = "item_recommendations"
-catalogue = "titles.csv"
+settings.catalogue = "titles.csv"
 settings.input = "ratings"
 """
 PAIRS = b"distance,id1,id2\n5.0,1,2\n"

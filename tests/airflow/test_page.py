@@ -18,8 +18,7 @@ CONFIG = """
 root = "."
 [pipelines.books]
 kind = "item_recommendations"
-catalogue = "books/catalogue.csv"
-settings = { input = "books/ratings", similarity = "cosine", threads = 1 }
+settings = { input = "books/ratings", catalogue = "books/catalogue.csv", similarity = "cosine", threads = 1 }
 [pipelines.grocer]
 kind = "item_recommendations"
 settings = { input = "grocer/orders", catalogue = "grocer/catalogue.csv", fallback = true, top = 150, threads = 1 }
@@ -34,7 +33,7 @@ DAYS = "2026-03-30", "2026-03-31"
 EXPERIMENTS = {
     "average": ["--scoring", "average"],
     "popular": ["--popularity", 5],
-    "ranked": ["--ranker", "trees", "--catalogue", "books/catalogue.csv", "--boost", "item>0:1.5"],
+    "ranked": ["--ranker", "trees", "--boost", "item>0:1.5"],
     "short": ["--top", 5],
     "auto": ["--similarity", "auto", "--ranker", "none"],
 }
@@ -197,6 +196,20 @@ def test_an_empty_box_gets_an_answer(visitor, query):
     assert "The box was empty." not in visitor.open(page.link(f"Previous day, {DAYS[0]}")).text("found")
 
 
+@pytest.fixture(scope="module")
+def odd_titles(tmp_path_factory, nearkin):
+    """The configuration of a pipeline whose items have these titles, after a run."""
+    root = tmp_path_factory.mktemp("titles")
+    titles = ["Ender's Game", "Winter\u2019s  Tale \u2013 Part \u201cOne\u201d", "Rocky", "Rocky 1003", "1006", "Emma"]
+    (root / "odd.csv").write_text("item,title\n" + "".join(f"{n},{title}\n" for n, title in enumerate(titles, 1001)))
+    (root / "in.csv").write_text("user,item\n2,1001\n" + "".join(f"1,{item}\n" for item in range(1001, 1007)))
+    (config := root / "nearkin.toml").write_text(
+        CONFIG.replace("books/catalogue", "odd").replace("books/ratings", "in.csv")
+    )
+    nearkin("recommend", "--config", config, "--pipeline", "books")
+    return config
+
+
 @pytest.mark.parametrize(
     ("typed", "found"),
     [
@@ -210,22 +223,11 @@ def test_an_empty_box_gets_an_answer(visitor, query):
         ("1005", ["1005"]),
     ],
 )
-def test_an_item_is_found_however_its_title_was_typed_or_copied(visitor, root, tmp_path, monkeypatch, typed, found):
-    titles = ["Ender's Game", "Winter\u2019s  Tale \u2013 Part \u201cOne\u201d", "Rocky", "Rocky 1003", "1006", "Emma"]
-    (root / "odd.csv").write_text("item,title\n" + "".join(f"{n},{title}\n" for n, title in enumerate(titles, 1001)))
-    (tmp_path / "nearkin.toml").write_text(CONFIG.replace('"."', f'"{root}"').replace("books/catalogue", "odd"))
-    monkeypatch.setenv("NEARKIN_CONFIG", str(tmp_path / "nearkin.toml"))
+def test_an_item_is_found_however_its_title_was_typed_or_copied(visitor, odd_titles, monkeypatch, typed, found):
+    monkeypatch.setenv("NEARKIN_CONFIG", str(odd_titles))
     page = visitor.open("books/look-up", item=typed)
     offered = [line[0] for heading, lines in page.lists().items() if "title" in heading for line in lines]
     assert [name.split()[-1] for name in (*offered, *map(words, page.all("h2", "found")))] == found
-
-
-def test_a_missing_catalogue_costs_only_the_titles(visitor, root, tmp_path, monkeypatch):
-    config = CONFIG.replace('"."', f'"{root}"').replace('catalogue = "books/catalogue', 'catalogue = "gone')
-    (tmp_path / "nearkin.toml").write_text(config)
-    monkeypatch.setenv("NEARKIN_CONFIG", str(tmp_path / "nearkin.toml"))
-    page = visitor.open("books/look-up", user=USER)
-    assert "gone.csv doesn't exist" in page.text("found") and len(page.lists()["Recommended"]) == 10
 
 
 def test_the_user_stays_from_day_to_day_and_into_an_experiment(visitor):

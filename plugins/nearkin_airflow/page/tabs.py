@@ -19,7 +19,7 @@ def content(
     deployment, manifest = results.deployment, result.manifest
     match address.tab:
         case "look-up":
-            found, users = look_up(deployment, result, address), sample_users(deployment, result)
+            found, users = look_up(result, address), sample_users(deployment, result)
             return {"found": found, "sample_users": users, "at_once": LINES_AT_ONCE}
         case "compare":
             return _comparing(results, result, address, experiments)

@@ -72,11 +72,21 @@ class PipelineConfig(_Table):
     kind: str
     schedule: str | None = None
     """A cron expression, in the pipeline's time zone. Each run computes the day before."""
-    catalogue: str | None = None
-    """A file of item ids and titles, for the results page."""
     settings: dict[str, Any] = {}
     exports: Annotated[tuple[ExportConfig, ...], _ONE_OR_SEVERAL] = Field((), alias="export")
     airflow: AirflowArguments = Field(default_factory=AirflowArguments)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_stray_setting(cls, values: Any) -> Any:
+        """A setting that is written beside ``kind`` is told where it belongs."""
+        from nearkin.app.pipelines import PIPELINES
+
+        if isinstance(values, dict) and str(values.get("kind")) in PIPELINES:
+            for key in sorted(values.keys() - cls.model_fields.keys() - {"export"}):
+                if key in PIPELINES[values["kind"]].settings.model_fields:
+                    raise ValueError(f"{key} is a setting: move it into the pipeline's table of settings")
+        return values
 
     @model_validator(mode="after")
     def _exports_differ(self) -> Self:

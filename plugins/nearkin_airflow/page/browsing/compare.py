@@ -73,7 +73,7 @@ def compare(results: Results, result: Result, against: str, address: Address) ->
     lists = shown_part(_marked(first, second), address.skip), shown_part(_marked(second, first), address.skip)
     titles: dict[str, str] = {}
     for panel, (_, one) in zip(lists, sides, strict=True):
-        titles |= titles_or_problem(deployment, one)[0].of(panel.items)
+        titles |= titles_or_problem(one)[0].of(panel.items)
     contents = deployment.pipeline.contents
     assert contents
     return Comparison(

@@ -5,7 +5,7 @@ from typing import Any
 
 from nearkin.errors import NearkinError
 from nearkin.formats.ids import spell_id
-from nearkin.items.tables import ITEMS, SIMILAR_ITEMS
+from nearkin.items.tables import SIMILAR_ITEMS
 from nearkin.results.result import Result
 from nearkin.units import counted
 from nearkin_airflow.deployment import Deployment
@@ -31,16 +31,16 @@ class Found:
     titles: dict[str, str] = field(default_factory=dict)
 
 
-def look_up(deployment: Deployment, result: Result, address: Address) -> Found:
+def look_up(result: Result, address: Address) -> Found:
     found = Found()
-    titles, problem = titles_or_problem(deployment, result)
+    titles, problem = titles_or_problem(result)
     if address.user.strip():
         _user(found, result, titles, address)
     elif address.item.strip() and SIMILAR_ITEMS in result.manifest.tables:
         _item(found, result, titles, address.item)
     elif len(titles.ids):
-        heading = "Most popular items" if ITEMS in result.manifest.tables else "Some items"
-        found.panels = [Panel(heading, "item", lines=[Line(one, []) for one in titles.ids[:_POPULAR].to_pylist()])]
+        lines = [Line(one, []) for one in titles.ids[:_POPULAR].to_pylist()]
+        found.panels = [Panel("Most popular items", "item", lines=lines)]
     if address.is_blank:
         found.notes.append("The box was empty. Type what to look for, or pick a sample user.")
     found.notes += filter(None, [problem])
@@ -48,9 +48,9 @@ def look_up(deployment: Deployment, result: Result, address: Address) -> Found:
     return found
 
 
-def titles_or_problem(deployment: Deployment, result: Result) -> tuple[Titles, str]:
+def titles_or_problem(result: Result) -> tuple[Titles, str]:
     try:
-        return titles_for(deployment, result) if SIMILAR_ITEMS in result.manifest.tables else Titles(), ""
+        return titles_for(result), ""
     except NearkinError as error:
         return Titles(), str(error)
 
@@ -101,7 +101,7 @@ def _item(found: Found, result: Result, titles: Titles, text: str) -> None:
     elif titles.exist:
         found.notes.append("No item has that id, or those words in its title. Try fewer words.")
     else:
-        found.notes.append("No item has that id. To search by title, give the pipeline a catalogue.")
+        found.notes.append("No item has that id. To search by title, give the pipeline the setting catalogue.")
 
 
 def _matches(ids: Any, how: str = "with those words in the title") -> Panel:

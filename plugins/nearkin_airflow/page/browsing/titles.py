@@ -7,14 +7,9 @@ from functools import cached_property, lru_cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.arrays import to_arrow
-from nearkin.contract.inputs import InputFile, Notation
-from nearkin.errors import InputError
-from nearkin.formats.columns.catalogue import Catalogue
 from nearkin.formats.matching import as_text, keys_of, match_places, text_array
 from nearkin.items.tables import ITEMS, TITLE
 from nearkin.results.result import Result
-from nearkin_airflow.deployment import Deployment
 
 _MOST_WORDS = 8
 # Phones and word processors type the first kind, and exports hold either.
@@ -24,7 +19,7 @@ _LOOKALIKES = {"[‘’‚‛ʼ′`´]": "'", "[“”„‟″«»]": '"', r"[\
 @dataclass(frozen=True)
 class Titles:
     ids: pa.Array = field(default_factory=lambda: text_array([]))
-    """As text, the most popular first if the result says which those are."""
+    """As text, the most popular first."""
     titles: pa.Array = field(default_factory=lambda: text_array([]))
     """Empty for an item that has none."""
 
@@ -76,37 +71,26 @@ class Titles:
         return _folded(self.titles)
 
 
-def titles_for(deployment: Deployment, result: Result) -> Titles:
-    """From the pipeline's own file of titles, or else those that the result has."""
-    file = None
-    if path := deployment.entry.catalogue:
-        location = deployment.config.locate(deployment.config.under_root(path))
-        if (entry := location.stat()) is None:
-            raise InputError(f"The catalogue {location} doesn't exist, so items have no titles.")
-        # The input's delimiter and sheet say nothing of the catalogue's.
-        file = InputFile(location, entry.size, entry.version, notation=Notation(result.manifest.settings["encoding"]))
-    kept = _kept(str(result.output), result.manifest.keys.get(ITEMS), file)
+def titles_for(result: Result) -> Titles:
+    """The result's items, with the titles that its run's catalogue gave them."""
+    if ITEMS not in result.manifest.tables:
+        return Titles()
+    kept = _kept(str(result.output), result.manifest.keys[ITEMS])
     if not kept:
-        kept.append(_read(result, file))
+        kept.append(_read(result))
     return kept[0]
 
 
 @lru_cache(maxsize=6)
-def _kept(output: str, items: str | None, catalogue: InputFile | None) -> list[Titles]:
+def _kept(output: str, items: str) -> list[Titles]:
+    """The place where the titles of one table of items are remembered, by the table's key."""
     return []
 
 
-def _read(result: Result, file: InputFile | None) -> Titles:
-    ids = titles = text_array([])
-    if ITEMS in result.manifest.tables:
-        rows = result.read(ITEMS).sort_by([("share", "descending")])
-        ids = as_text(rows["item"].combine_chunks())
-        titles = rows[TITLE].combine_chunks() if TITLE in rows.column_names else pa.nulls(len(ids), pa.string())
-    if file:
-        catalogue = Catalogue.read([file])
-        ids, titles = ids if len(ids) else catalogue.ids, catalogue.columns[catalogue.title_name]
-        places = match_places(ids, catalogue.ids).clip(max=len(titles))
-        titles = pa.concat_arrays([titles, text_array([""])]).take(to_arrow(places))
+def _read(result: Result) -> Titles:
+    rows = result.read(ITEMS).sort_by([("share", "descending")])
+    ids = as_text(rows["item"].combine_chunks())
+    titles = rows[TITLE].combine_chunks() if TITLE in rows.column_names else pa.nulls(len(ids), pa.string())
     return Titles(ids, titles.fill_null(""))
 
 

@@ -28,27 +28,36 @@ _LONG_ROW = 12
 
 
 class PackedUsers(NamedTuple):
+    """All users' items, each user's in two parts: a bitset of the head, and a list of the tail."""
+
     head_bits: Array
-    """A row of words a user."""
+    """uint64, (users, ``STRIPE_WORDS`` × stripes). Bit p of a row says that its user has ``head_items[p]``."""
     head_items: Array
+    """The item numbers of the head, the most popular first."""
     tail_offsets: Array
+    """(users + 1,). User u's other items are ``tail_items[tail_offsets[u]:tail_offsets[u + 1]]``."""
     tail_items: Array
     most_users: Array
-    """The largest count of users in each stripe, and lastly in the tail."""
+    """(stripes + 1,). The largest count of users that an item has in each stripe, and lastly in the tail."""
     tail_visits: Array
     """For each item, the total length of its users' tails."""
 
 
 @kernel
 def pack(offsets: Array, items: Array, head_place: Array, words: int, tail_visits: Array) -> tuple[Array, Array, Array]:
-    """Head bits, tail ends and tail items of some users. ``head_place`` is ``64 * words`` for items of the tail."""
+    """Pack some users' items. Returns their head bits, where each one's tail ends, and the tails' items.
+
+    ``head_place`` has each item's bit, or ``64 * words`` for an item of the tail. ``tail_visits`` is added to.
+    """
     users = len(offsets) - 1
     bits = np.zeros((users, words), np.uint64)
-    ends, tail = np.empty(users, np.int64), np.empty(len(items) + 1, np.uint32)
+    ends = np.empty(users, np.int64)
+    tail = np.empty(len(items) + 1, np.uint32)
     row = np.zeros(words + 1, np.uint64)
     size = np.uint64(0)
     for user in range(users):
-        start, entries = size, range(np.uint64(offsets[user]), np.uint64(offsets[user + 1]))
+        start = size
+        entries = range(np.uint64(offsets[user]), np.uint64(offsets[user + 1]))
         for entry in entries:
             place = head_place[items[entry]]
             row[place >> 6] |= np.uint64(1) << np.uint64(place & 63)
@@ -65,7 +74,7 @@ def pack(offsets: Array, items: Array, head_place: Array, words: int, tail_visit
 
 @inlined
 def _key(count: int, item: int) -> np.int64:
-    """Larger for a larger count, then for a smaller item."""
+    """An item and its count as one number, which is larger for a larger count, and then for a smaller item."""
     return (np.int64(count) << 32) | (_LOW - np.int64(item))
 
 
@@ -73,22 +82,28 @@ def _key(count: int, item: int) -> np.int64:
 def _add_four(
     planes: Array, flat: Array, users: Array, at: np.uint64, words: np.uint64, base: np.uint64, out: int
 ) -> None:
-    """Into the first two planes. What they carry goes to the line that starts at ``out``."""
+    """Add one stripe of four users' bits to the first two planes. The carry goes to the line at ``out``."""
     for pair in range(2):
-        one, other = users[at + np.uint64(2 * pair)], users[at + np.uint64(2 * pair + 1)]
+        one = users[at + np.uint64(2 * pair)]
+        other = users[at + np.uint64(2 * pair + 1)]
         add_lines(planes, 0, flat, one * words + base, other * words + base, _TWOS + pair * STRIPE_WORDS)
     add_lines(planes, STRIPE_WORDS, planes, _TWOS, _TWOS + STRIPE_WORDS, out)
 
 
 @kernel
 def _count_stripe(bits: Array, users: Array, stripe: int, planes: Array, counts: Array) -> None:
-    """How many of the users have each item of a stripe. Line p of ``planes`` holds bit p of all those counts."""
+    """Fill ``counts``, (``STRIPE_WORDS``, 64), with how many of the users have each item of a stripe.
+
+    ``planes`` is scratch: its line p holds bit p of all those counts.
+    """
     depth = 3
     while len(users) >> depth:
         depth += 1
     planes[:] = 0
-    flat, words = bits.reshape(-1), np.uint64(bits.shape[1])
-    base, last = np.uint64(stripe * STRIPE_WORDS), np.uint64(len(users) - 1)
+    flat = bits.reshape(-1)
+    words = np.uint64(bits.shape[1])
+    base = np.uint64(stripe * STRIPE_WORDS)
+    last = np.uint64(len(users) - 1)
     whole = len(users) // 8 * 8
     for at in range(0, whole, 8):
         for ahead in range(8):
@@ -113,7 +128,7 @@ def _count_stripe(bits: Array, users: Array, stripe: int, planes: Array, counts:
 
 @inlined
 def _tail_of(offsets: Array, items: Array, users: Array, at: int) -> range:
-    """The entries of a user's tail. Those of later users are fetched meanwhile, even if they are the next item's."""
+    """The positions in ``items`` of the tail of ``users[at]``. It prefetches the tails of the users who follow."""
     prefetch(offsets, users[min(at + 2 * _AHEAD, len(users) - 1)])
     coming = offsets[users[min(at + _AHEAD, len(users) - 1)]]
     prefetch(items, coming)
@@ -126,7 +141,10 @@ def _tail_of(offsets: Array, items: Array, users: Array, at: int) -> range:
 def _count_all(
     offsets: Array, items: Array, users: Array, start: int, stop: int, least: int, counts: Array, met: Array
 ) -> np.int64:
-    """Count some users' tails from 0. Put the items that reach ``least`` in ``met``, and return how many they are."""
+    """Count the tail items of ``users[start:stop]`` into ``counts``, which is cleared first.
+
+    The items that reach ``least`` are put in ``met``, and their number is returned.
+    """
     counts[:] = 0
     for at in range(start, stop):
         for entry in _tail_of(offsets, items, users, at):
@@ -147,8 +165,10 @@ def _count_all(
 def _count_few(
     offsets: Array, items: Array, users: Array, start: int, stop: int, least: int, counts: Array, met: Array, zero: int
 ) -> np.int64:
-    """The same without a pass over all items. Counts start from ``zero``, which no earlier one exceeds."""
-    size, base, listed = np.uint64(0), np.uint32(zero), np.uint32(zero + least)
+    """As ``_count_all``, but with no pass over all items: counts start from ``zero``, which no earlier one exceeds."""
+    size = np.uint64(0)
+    base = np.uint32(zero)
+    listed = np.uint32(zero + least)
     for at in range(start, stop):
         for entry in _tail_of(offsets, items, users, at):
             item = items[entry]
@@ -160,16 +180,23 @@ def _count_few(
 
 @kernel
 def _gather(
-    candidates: Array, counts: Array, zero: int, own: int, keys: Array, size: np.int64, floor: np.int64, keep: int
+    others: Array, counts: Array, zero: int, own: int, keys: Array, size: np.int64, floor: np.int64, keep: int
 ) -> tuple[np.int64, np.int64]:
-    """Append other items' keys above the floor. When ``keys`` fills and at the end, the best stay and raise it."""
-    filled, limit, least = np.uint64(size), np.uint64(len(keys)), np.int64(floor)
-    for item in candidates:
+    """Append the keys of ``others`` that exceed ``floor`` to the first ``size`` of ``keys``, leaving out ``own``.
+
+    When ``keys`` fills, and at the end, only the best ``keep`` stay and the floor rises. Returns the new size and
+    floor.
+    """
+    filled = np.uint64(size)
+    limit = np.uint64(len(keys))
+    least = np.int64(floor)
+    for item in others:
         key = _key(counts[item] - zero, item)
         keys[filled] = key
         filled += np.uint64((key > least) & (item != own))
         if filled == limit:
-            least, filled = np.int64(move_largest_to_front(keys, len(keys), keep)), np.uint64(keep)
+            least = np.int64(move_largest_to_front(keys, len(keys), keep))
+            filled = np.uint64(keep)
     if filled > keep:
         return np.int64(keep), np.int64(move_largest_to_front(keys, int(filled), keep))
     return np.int64(filled), least
@@ -179,30 +206,40 @@ def _gather(
 def largest_counts(
     packed: PackedUsers, first_item: int, offsets: Array, users: Array, keep: int, capacity: int
 ) -> tuple[Array, Array]:
-    """For consecutive items, given their users: offsets, and the keys of up to ``keep`` other items each.
+    """For each item from ``first_item`` on, the ``keep`` other items with which it shares the most users.
 
-    A row's keys are in descending order if it has at most ``RANK_SORT_LIMIT``; ``decode`` reads them.
+    ``offsets`` cuts ``users`` into those of each item. Returns offsets and keys, at most ``capacity`` in all, which
+    ``decode`` reads. A row's keys are in descending order if it has at most ``RANK_SORT_LIMIT``.
     """
     bits, head_items, tail_offsets, tails, most_users, tail_visits = packed
-    item_count, stripes = len(tail_visits), len(most_users) - 1
-    counts, met = np.zeros(-(-item_count // _BATCH) * _BATCH, np.uint32), np.empty(item_count + _BATCH, np.uint32)
-    head_items, head_counts = head_items.copy(), np.empty(item_count, np.uint32)
-    planes, stripe_counts = np.empty(_NOTHING + STRIPE_WORDS, np.uint64), np.empty((STRIPE_WORDS, 64), np.uint64)
-    keys, scratch = np.empty(3 * keep + 64, np.int64), np.empty((2, RANK_SORT_LIMIT), np.int64)
-    kept_offsets, kept = np.zeros(len(offsets), np.int64), np.empty(capacity, np.int64)
+    item_count = len(tail_visits)
+    stripes = len(most_users) - 1
+    counts = np.zeros(-(-item_count // _BATCH) * _BATCH, np.uint32)
+    met = np.empty(item_count + _BATCH, np.uint32)
+    head_items = head_items.copy()
+    head_counts = np.empty(item_count, np.uint32)
+    planes = np.empty(_NOTHING + STRIPE_WORDS, np.uint64)
+    stripe_counts = np.empty((STRIPE_WORDS, 64), np.uint64)
+    keys = np.empty(3 * keep + 64, np.int64)
+    scratch = np.empty((2, RANK_SORT_LIMIT), np.int64)
+    kept_offsets = np.zeros(len(offsets), np.int64)
+    kept = np.empty(capacity, np.int64)
     # No count exceeds this, so the next row can start from it instead of clearing them.
     ceiling = 0
     for row in range(len(offsets) - 1):
-        item, start, stop = first_item + row, offsets[row], offsets[row + 1]
-        size, floor = np.int64(0), _LOW
+        item = first_item + row
+        start = offsets[row]
+        stop = offsets[row + 1]
+        size = np.int64(0)
+        floor = _LOW
         for stripe in range(stripes):
             if _key(most_users[stripe], 0) <= floor:
                 break
             _count_stripe(bits, users[start:stop], stripe, planes, stripe_counts)
-            candidates = head_items[stripe * STRIPE : (stripe + 1) * STRIPE]
-            for place in range(len(candidates)):
-                head_counts[candidates[place]] = stripe_counts[place >> 6, place & 63]
-            size, floor = _gather(candidates, head_counts, 0, item, keys, size, floor, keep)
+            others = head_items[stripe * STRIPE : (stripe + 1) * STRIPE]
+            for place in range(len(others)):
+                head_counts[others[place]] = stripe_counts[place >> 6, place & 63]
+            size, floor = _gather(others, head_counts, 0, item, keys, size, floor, keep)
         if _key(most_users[stripes], 0) > floor:
             # Most items that a long row meets, it meets once. They are listed only if the others prove too few.
             needed = max(int(floor >> 32), 1)
@@ -229,8 +266,9 @@ def largest_counts(
 
 @kernel
 def decode(keys: Array) -> tuple[Array, Array]:
-    """The items and the counts."""
-    items, counts = np.empty(len(keys), np.uint32), np.empty(len(keys), np.float64)
+    """The item and the count of shared users that each key of ``largest_counts`` stands for."""
+    items = np.empty(len(keys), np.uint32)
+    counts = np.empty(len(keys), np.float64)
     for entry in range(len(keys)):
         items[entry] = _LOW - (keys[entry] & _LOW)
         counts[entry] = keys[entry] >> 32

@@ -21,15 +21,23 @@ _BYTES_PER_NEIGHBOUR = 24
 
 
 def bytes_needed(count: int, keep: int) -> int:
+    """The most memory that ``solve`` holds for ``count`` items with ``keep`` neighbours each."""
     return count * (count * 8 + min(keep, count) * _BYTES_PER_NEIGHBOUR + _ROWS_AT_ONCE * 40)
 
 
 def solve(partitions: Iterable[Rows], users: Array, model: Model, heartbeat: Callable[[], None]) -> Solved:
-    """From users' weighted ratings, and each item's count of users."""
-    covered, item_count = np.sort(by_popularity(users)[: min(model.ease_items, np.count_nonzero(users))]), len(users)
+    """Fit EASE to the model's ``ease_items`` most popular items, and keep each one's largest similarities.
+
+    ``partitions`` have a row of weighted ratings for each user. ``users`` has each item's count of users.
+    """
+    covered = np.sort(by_popularity(users)[: min(model.ease_items, np.count_nonzero(users))])
+    item_count = len(users)
     inverse = _inverse(_gram(partitions, covered, item_count, heartbeat), model.ridge)
-    count, accumulator, parts = len(covered), Accumulator(len(covered)), []
-    places, own = np.tile(np.arange(count, dtype=np.uint32), _ROWS_AT_ONCE), inverse.diagonal().copy()
+    count = len(covered)
+    accumulator = Accumulator(len(covered))
+    parts = []
+    places = np.tile(np.arange(count, dtype=np.uint32), _ROWS_AT_ONCE)
+    own = inverse.diagonal().copy()
     for first in range(0, count, _ROWS_AT_ONCE):
         heartbeat()
         last = min(first + _ROWS_AT_ONCE, count)
@@ -40,13 +48,14 @@ def solve(partitions: Iterable[Rows], users: Array, model: Model, heartbeat: Cal
             accumulator.largest(rows, model.kept_of(count), least_similarity(model), diagonal(first, last - first))
         )
     del inverse
-    kept, lengths = Rows.stack(parts), np.zeros(item_count, np.int64)
+    kept = Rows.stack(parts)
+    lengths = np.zeros(item_count, np.int64)
     lengths[covered] = kept.lengths
     return Solved(covered, Rows(offsets_of(lengths), covered[kept.columns], kept.values))
 
 
 def _gram(partitions: Iterable[Rows], covered: Array, item_count: int, heartbeat: Callable[[], None]) -> Array:
-    """Only the upper triangle."""
+    """XᵀX of the ``covered`` items, (covered, covered). Only its upper triangle is filled."""
     gram: Array = np.zeros((len(covered), len(covered)))
     place_of = np.full(item_count, len(covered), np.uint32)
     place_of[covered] = np.arange(len(covered))
@@ -63,19 +72,24 @@ def _gram(partitions: Iterable[Rows], covered: Array, item_count: int, heartbeat
 def _add_products(
     item_offsets: Array, users: Array, ratings: Array, offsets: Array, items: Array, values: Array, gram: Array
 ) -> None:
-    """Each cell is added to in user order, so its sum doesn't depend on the partitions. Users' items ascend."""
+    """Add one partition's products of ratings to the upper triangle of ``gram``.
+
+    The ratings come twice: by item, and by user with items ascending. Each cell is added to in user order, so its sum
+    doesn't depend on the partitions.
+    """
     starts = offsets[:-1].copy()
     for item in range(len(gram)):
         row = gram[item]
         for entry in range(item_offsets[item], item_offsets[item + 1]):
-            user, rating = np.int64(users[entry]), ratings[entry]
+            user = np.int64(users[entry])
+            rating = ratings[entry]
             for term in range(np.uint64(starts[user]), np.uint64(offsets[user + 1])):
                 row[items[term]] += rating * values[term]
             starts[user] += 1
 
 
 def _inverse(gram: Array, ridge: float) -> Array:
-    """In place, and only the upper triangle."""
+    """The upper triangle of (gram + ridge × I)⁻¹, by Cholesky's method. It overwrites ``gram``."""
     gram.reshape(-1)[:: len(gram) + 1] += ridge
     factor, failed = lapack.dpotrf(gram.T, lower=True, overwrite_a=True, clean=False)
     if failed or not np.isfinite(factor.diagonal()).all():

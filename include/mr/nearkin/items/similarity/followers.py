@@ -8,12 +8,14 @@ from nearkin.kernels.sparse import Rows, visits
 
 
 def followers(own: Array, raters: Rows, steps: Rows, most_steps: int, width: int) -> Rows:
-    """For the items ``own``: each later item's sum of 1 / steps, over their users in order.
+    """For each item of ``own``, a row of the items that its users had later, each with its sum of 1 / steps.
 
-    ``steps`` has a row a user, of how many steps back each of its items is.
+    ``raters`` has a row of users for each of those items. ``steps`` has a row for each user: how many steps back each
+    of the user's items is. ``width`` is the number of items.
     """
     capacity = int(np.minimum(visits(raters, steps), width).sum())
-    offsets, users = read_only(raters.offsets), read_only(raters.columns)
+    offsets = read_only(raters.offsets)
+    users = read_only(raters.columns)
     return Rows(
         *_followers(own.astype(np.uint32), offsets, users, *Rows(*map(read_only, steps)), most_steps, capacity, width)
     )
@@ -31,8 +33,12 @@ def _followers(
     capacity: int,
     width: int,
 ) -> tuple[Array, Array, Array]:
-    ends, sums = np.zeros(len(rater_offsets), np.int64), np.zeros(width)
-    columns, values, size = np.empty(capacity, np.uint32), np.empty(capacity), 0
+    """The kernel of ``followers``. Returns its rows as offsets, items and sums."""
+    ends = np.zeros(len(rater_offsets), np.int64)
+    sums = np.zeros(width)
+    columns = np.empty(capacity, np.uint32)
+    values = np.empty(capacity)
+    size = 0
     for row in range(len(ends) - 1):
         for user in raters[rater_offsets[row] : rater_offsets[row + 1]]:
             start, stop = np.uint64(offsets[user]), np.uint64(offsets[np.int64(user) + 1])

@@ -24,26 +24,35 @@ _MOST_RANGES_A_WORKER = 16
 
 
 def range_count(budget: Budget, working_bytes: float) -> int:
-    """Every mapper sends a block to every range, so both can't go on growing with the input. Memory may add more."""
+    """Into how many ranges to cut the items, unless memory calls for more.
+
+    Every mapper sends a block to every range, so the number is capped: both can't go on growing with the input.
+    """
     count = budget.partitions_for(working_bytes)
     return count if budget.partitions else min(count, _MOST_RANGES_A_WORKER * budget.workers)
 
 
 def numbered_partitions(vectors: Work) -> list[NumberedPartition]:
+    """The files of user vectors, each with the number of its first user."""
     return list(zip(vector_files(vectors), accumulate(vectors.facts["partition_users"], initial=0), strict=False))
 
 
 @dataclass(frozen=True)
 class ByItemRange(Job[NumberedPartition]):
-    """A reducer takes the items between two ``cuts``."""
+    """Turns users' items into items' users. Each reducer takes the items between two ``cuts``."""
 
     needs_ratings: ClassVar[bool]
+    """Whether the ratings are shuffled along with the users."""
     vectors: list[NumberedPartition]
     cuts: list[int]
+    """The first item of each range, and lastly the number of items."""
 
     @abstractmethod
     def take(self, first: int, raters: Rows, task: Task) -> Note:
-        """The items from ``first`` on, with their users in order. Ratings that aren't needed are empty."""
+        """Do one range's work. ``raters`` has a row for each item from ``first`` on: its users, in order.
+
+        Its values are their ratings, or empty unless ``needs_ratings``.
+        """
 
     @property
     def keys(self) -> int:
@@ -60,10 +69,8 @@ class ByItemRange(Job[NumberedPartition]):
         offsets, users = transpose(vectors["offsets"], vectors["items"], self.cuts[-1], given, ratings)
         users += np.uint32(first_user)
         for key, (first, last) in enumerate(pairwise(self.cuts)):
-            lengths, entries = (
-                np.diff(offsets[first : last + 1]).astype(np.uint32),
-                slice(offsets[first], offsets[last]),
-            )
+            lengths = np.diff(offsets[first : last + 1]).astype(np.uint32)
+            entries = slice(offsets[first], offsets[last])
             present = np.flatnonzero(lengths).astype(np.uint32)
             # Every range must reach its reducer, even if none of its items has a user left.
             if len(present) or not task.number:

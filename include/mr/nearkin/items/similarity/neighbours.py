@@ -1,4 +1,4 @@
-"""Items' nearest neighbours under any model, from arrays alone: the stage and ``auto`` share this."""
+"""Finds items' nearest neighbours under any model, from arrays alone. The stage and the tuner both use it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,17 +18,22 @@ from nearkin.items.similarity.shortlist import Shortlist
 from nearkin.kernels.sparse import ABOVE_ZERO, Accumulator, Rows, chunks, visits
 
 HALVES = np.dtype(np.uint8)
-"""Terms of this type count halves. Most ratings fit it, and the product waits for memory."""
+"""The type of terms that are stored doubled, in a byte each. Most ratings fit it, and less memory is read faster."""
 
 
 def are_halves(terms: Array) -> bool:
+    """Whether the terms can be stored as ``HALVES`` without loss."""
     with np.errstate(invalid="ignore", over="ignore"):
         return np.array_equal((2 * terms).astype(HALVES), 2 * terms)
 
 
 def user_terms(name: str, preferences: Preferences, means: Array) -> Array:
-    """For each rating: its factor in the measure's terms when its item is the other one. Empty if all are 1."""
-    measure, ratings = MEASURES[name], preferences.ratings
+    """For each rating, its factor in the terms of the measure ``name`` when its item is the neighbour.
+
+    The array is empty if all are 1. ``means`` has each item's mean rating.
+    """
+    measure = MEASURES[name]
+    ratings = preferences.ratings
     if measure.terms == "steps":
         assert preferences.steps is not None
         return preferences.steps
@@ -40,19 +45,26 @@ def user_terms(name: str, preferences: Preferences, means: Array) -> Array:
 
 
 def least_similarity(model: Model) -> float:
+    """The smallest similarity that the model keeps."""
     return ABOVE_ZERO if model.threshold is None else model.threshold
 
 
 class Solved(NamedTuple):
-    """What EASE found."""
+    """The similarities that EASE found."""
 
     covered: Array
+    """The numbers of the items that it was solved for, ascending."""
     columns: Rows
-    """Ranked, for all items. Those that aren't covered are empty."""
+    """A row of neighbours for every item, the best first. It is empty for an item that isn't covered."""
 
 
 @dataclass(frozen=True)
 class Neighbours:
+    """Computes the neighbours of ranges of items, under one model.
+
+    An item's *column* is its list of neighbours, with their similarities.
+    """
+
     model: Model
     statistics: ItemStatistics
     user_count: int
@@ -61,13 +73,18 @@ class Neighbours:
     _prepared: dict[str, tuple[Array, Array | None, Shortlist | None]] = field(default_factory=dict)
 
     def measured(self, name: str, first: int, raters: Rows, users: Rows) -> Rows:
-        """Ranked neighbours of the items from ``first`` on, given their users' ratings and all users' terms.
+        """The neighbours by the measure ``name`` of the items from ``first`` on: a row each, the best first.
 
-        The columns of ``users`` are the items' ``places``.
+        ``raters`` has a row of users and ratings for each of those items. ``users`` has a row of ``user_terms`` for
+        every user, whose columns are the items' ``places``.
         """
-        measure, model, width = MEASURES[name], self.model, self.accumulator.width
-        least, keep = ABOVE_ZERO if measure.sums_to_one else least_similarity(model), model.kept_of(width)
-        left, parts = raters.with_values(self._own_terms(name, first, raters, users)), []
+        measure = MEASURES[name]
+        model = self.model
+        width = self.accumulator.width
+        least = ABOVE_ZERO if measure.sums_to_one else least_similarity(model)
+        keep = model.kept_of(width)
+        left = raters.with_values(self._own_terms(name, first, raters, users))
+        parts = []
         places, costs = (one[first : first + raters.height] for one in (self.statistics.places, self.statistics.visits))
         # A measure that is undefined for a pair gives NaN, which is never kept.
         with np.errstate(all="ignore"):
@@ -90,15 +107,20 @@ class Neighbours:
         return kept.as_shares() if measure.sums_to_one else kept
 
     def _by_place(self, name: str) -> tuple[Array, Array | None, Shortlist | None]:
-        """The measure's number about each item, any factor for its age, and what drops hopeless pairs."""
+        """What a measure needs of all items, in the order of their ``places``, worked out once.
+
+        That is its number about each item, each one's factor for age if there is one, and the shortlist if it has one.
+        """
         if name not in self._prepared:
-            measure, order = MEASURES[name], self.statistics.by_users
+            measure = MEASURES[name]
+            order = self.statistics.by_users
             about = measure.about_item(self.statistics, self.model)[order]
             scale = None if measure.decays_by_term or self.model.half_life is None else self.statistics.freshness[order]
             self._prepared[name] = about, scale, Shortlist.of(measure, about, scale, self.user_count)
         return self._prepared[name]
 
     def _own_terms(self, name: str, first: int, raters: Rows, users: Rows) -> Array:
+        """For each entry of ``raters``, the factor that the row's own item brings to the measure's terms."""
         measure = MEASURES[name]
         terms = np.ones(len(raters.values)) if measure.terms == "ones" else raters.values
         if measure.terms == "centred":
@@ -111,8 +133,13 @@ class Neighbours:
     def columns(
         self, first: int, last: int, measured: Callable[[str], Rows], solved: Callable[[], Solved], *, ranked: bool
     ) -> Columns:
-        """These items' final columns, given their neighbours by each measure. Scores don't need them ``ranked``."""
-        model, keep = self.model, self.model.kept_of(self.accumulator.width)
+        """The model's final columns of the items from ``first`` up to ``last``: blended, and cut to size.
+
+        ``measured`` gives their neighbours by a measure's name. Unless ``ranked``, a column may be in any order, which
+        is enough for scoring.
+        """
+        model = self.model
+        keep = self.model.kept_of(self.accumulator.width)
         shares = np.full(last - first, float(model.blend))
         if model.similarity == "ease":
             ease = solved()
@@ -134,4 +161,5 @@ class Neighbours:
 
 
 def diagonal(first: int, count: int) -> Rows:
+    """``count`` rows that each hold only their own item, from ``first`` on: the entries that are no neighbours."""
     return Rows.of_ones(np.arange(count + 1), np.arange(first, first + count, dtype=np.uint32))

@@ -26,6 +26,8 @@ _NEIGHBOUR_COST = 12
 
 @dataclass(frozen=True)
 class PackedFiles:
+    """The files that hold a ``PackedUsers``."""
+
     bits: Location
     offsets: Location
     tails: Location
@@ -55,7 +57,10 @@ class PackedFiles:
 
 @dataclass(frozen=True)
 class PackUsers(Job[None]):
-    """Also cuts the items into ranges that cost about the same to count."""
+    """Writes the ``PackedFiles`` and the items' popularity.
+
+    It notes ``cuts``, ranges of items that cost about the same to count, and a bound on the number of neighbours.
+    """
 
     is_bookkeeping = True
     vectors: list[Location]
@@ -90,6 +95,7 @@ class PackUsers(Job[None]):
         return {"cuts": sorted(cuts), "most_neighbours": int(most_kept.sum())}
 
     def _write_rows(self, head_items: Array, stripes: int, task: Task) -> Array:
+        """Write every user's bits and tail. Returns, for each item, the total length of its users' tails."""
         head_place = np.full(self.item_count, stripes * STRIPE, np.uint32)
         head_place[head_items] = np.arange(len(head_items))
         tail_visits = np.zeros(self.item_count, np.int64)

@@ -12,7 +12,11 @@ _MIXERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F), np.uint6
 
 
 def pair_values(measure: Measure, sums: Rows, own: Array, about: Array, items: Array, user_count: int) -> Rows:
-    """``own`` has the number about each row's item. ``about`` has that of each column, and ``items`` its item."""
+    """The similarity of each pair in ``sums``, in rows of the same shape whose columns are item numbers.
+
+    ``own`` has the measure's number about each row's item. ``about`` and ``items`` have an entry for each column of
+    ``sums``: that number, and the item.
+    """
     sums = uniform(sums)
     others, ours, theirs = _look_up(sums.offsets, sums.columns, own, about, read_only(items))
     if measure.estimate != "entropy":
@@ -25,7 +29,10 @@ def pair_values(measure: Measure, sums: Rows, own: Array, about: Array, items: A
 
 @kernel
 def _look_up(offsets: Array, columns: Array, own: Array, about: Array, items: Array) -> tuple[Array, Array, Array]:
-    others, ours, theirs = np.empty(len(columns), np.uint32), np.empty(len(columns)), np.empty(len(columns))
+    """For each entry: its other item, the number about its row's item, and that about the other."""
+    others = np.empty(len(columns), np.uint32)
+    ours = np.empty(len(columns))
+    theirs = np.empty(len(columns))
     for entry in range(len(columns)):
         others[entry], theirs[entry] = items[columns[entry]], about[columns[entry]]
     for row in range(len(own)):
@@ -35,9 +42,14 @@ def _look_up(offsets: Array, columns: Array, own: Array, about: Array, items: Ar
 
 @kernel
 def _mostly_distinct(first: Array, second: Array, third: Array) -> tuple[Array, Array]:
-    """The places of some triples, and for every triple the number of an equal one among those."""
-    firsts, which = np.zeros(len(first) + 1, np.int64), np.empty(len(first), np.int64)
-    memory, size = np.zeros(1 << _MEMORY_BITS, np.uint32), np.uint32(min(len(first), 1))
+    """Find repeats among triples, with a small cache that may miss some.
+
+    Returns the positions of the triples that were new, and for every triple the index of an equal one among those.
+    """
+    firsts = np.zeros(len(first) + 1, np.int64)
+    which = np.empty(len(first), np.int64)
+    memory = np.zeros(1 << _MEMORY_BITS, np.uint32)
+    size = np.uint32(min(len(first), 1))
     for entry in range(len(first)):
         a, b, c = first[entry], second[entry], third[entry]
         half = np.uint64(32)

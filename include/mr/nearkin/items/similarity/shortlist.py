@@ -24,17 +24,22 @@ _LANES_PER_KEPT = 8
 
 @dataclass(frozen=True)
 class Shortlist:
-    """Its arrays have an entry for each column of the sums."""
+    """One measure's quick estimate, and the filter that uses it. It is called on rows of pairs' sums."""
 
     factors: Array | None
-    """None if all are 1."""
+    """For each column of the sums, what its estimates are multiplied by. None if all are 1."""
     user_count: int
     users: Array | None = None
-    """For the log-likelihood ratio, as are the ``entropies``."""
+    """For the log-likelihood ratio alone: each column's count of users."""
     entropies: Array | None = None
+    """For the log-likelihood ratio alone, (2, counts): x ln x for each count x, and for ``user_count`` − x."""
 
     @classmethod
     def of(cls, measure: Measure, about: Array, scale: Array | None, user_count: int) -> Self | None:
+        """The measure's shortlist, or None if it has no quick estimate.
+
+        ``about`` has the measure's number about each column's item, and ``scale`` any factor for its age.
+        """
         if measure.estimate == "proportional":
             ones = np.ones(len(about))
             return cls(measure.value(ones if scale is None else scale, ones, about, user_count), user_count)
@@ -45,9 +50,13 @@ class Shortlist:
         return None
 
     def __call__(self, sums: Rows, own: Array, keep: int) -> Rows:
-        """``own`` has the number about each row's item."""
+        """The entries of ``sums`` that may be among their row's best ``keep``.
+
+        ``own`` has the measure's number about each row's item.
+        """
         sums = uniform(sums)
-        estimates, error = sums.values, _ABSOLUTE_ERROR
+        estimates = sums.values
+        error = _ABSOLUTE_ERROR
         if self.users is not None and self.entropies is not None:
             estimates = _likelihoods(*sums, own.astype(np.uint64), self.users, self.user_count, self.entropies)
             error = _RELATIVE_ERROR * (1 + self.user_count * math.log(self.user_count))
@@ -58,6 +67,7 @@ class Shortlist:
 
 @kernel
 def _products(columns: Array, sums: Array, factors: Array) -> Array:
+    """Each sum times the factor of its column."""
     products = np.empty(len(sums))
     for entry in range(len(sums)):
         products[entry] = sums[entry] * factors[columns[entry]]
@@ -66,6 +76,7 @@ def _products(columns: Array, sums: Array, factors: Array) -> Array:
 
 @inlined
 def _entropy(count: np.uint64) -> float:
+    """x ln x, which is 0 for a count of 0."""
     return float(count * math.log(max(float(count), 1.0)))
 
 
@@ -73,8 +84,13 @@ def _entropy(count: np.uint64) -> float:
 def _likelihoods(
     offsets: Array, columns: Array, shared: Array, own: Array, users: Array, total: int, entropies: Array
 ) -> Array:
-    """The G-test as a sum of entropies, which cancel each other but come from tables: of counts, and of the rest."""
-    estimates, others, n = np.empty(len(shared)), np.empty(len(shared), np.uint32), np.uint64(total)
+    """An estimate of each pair's log-likelihood similarity, from its count of ``shared`` users.
+
+    The G-test is taken as a sum of x ln x terms. That loses digits as they cancel, but they come from tables.
+    """
+    estimates = np.empty(len(shared))
+    others = np.empty(len(shared), np.uint32)
+    n = np.uint64(total)
     of_count, of_rest = entropies[0], entropies[1]
     for entry in range(len(others)):
         others[entry] = users[columns[entry]]
@@ -96,7 +112,7 @@ def _likelihoods(
 
 @kernel
 def _floor(estimates: Array, keep: int, lanes: Array) -> float:
-    """A value that at least ``keep`` of them reach, and few more. There are more than ``keep``.
+    """A value that at least ``keep`` of the estimates reach, and few more. There must be more than ``keep``.
 
     It is found among the maxima of disjoint lanes, by counting those that reach one of them: all of that vectorises.
     """
@@ -111,7 +127,8 @@ def _floor(estimates: Array, keep: int, lanes: Array) -> float:
     # Long steps come first, so that a sorted row doesn't take a count for each of its entries.
     for step in (64, 8, 1):
         for at in range(np.uint64(0), np.uint64(len(lanes)), np.uint64(step)):
-            trial, reaching = lanes[at], 0
+            trial = lanes[at]
+            reaching = 0
             if (low < trial) & (trial < high):
                 for lane in range(np.uint64(len(lanes))):
                     reaching += lanes[lane] >= trial
@@ -125,8 +142,12 @@ def _floor(estimates: Array, keep: int, lanes: Array) -> float:
 def _reaching(
     offsets: Array, columns: Array, sums: Array, estimates: Array, keep: int, error: float
 ) -> tuple[Array, Array, Array]:
-    ends, size, lanes = np.zeros(len(offsets), np.int64), np.uint64(0), np.empty(_LANES_PER_KEPT * keep)
-    kept_columns, kept = np.empty(len(columns), np.uint32), np.empty(len(columns))
+    """The entries whose estimates come within rounding of their row's best ``keep``, as offsets, columns and sums."""
+    ends = np.zeros(len(offsets), np.int64)
+    size = np.uint64(0)
+    lanes = np.empty(_LANES_PER_KEPT * keep)
+    kept_columns = np.empty(len(columns), np.uint32)
+    kept = np.empty(len(columns))
     passing = np.empty(len(columns), np.uint64)
     for row in range(len(offsets) - 1):
         start, stop = offsets[row], offsets[row + 1]

@@ -1,4 +1,7 @@
-"""Items' columns as a table. With rules the model's own are ``neighbours``, and a job makes ``similar_items``."""
+"""Writes items' neighbours as a table.
+
+Without rules that is ``similar_items``. With rules it is ``neighbours``, from which a job makes ``similar_items``.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,21 +21,29 @@ _GROUP_ROWS = 1 << 15
 
 
 class ColumnsTable:
+    """One open part of the table, with the columns item, rank, neighbour and similarity."""
+
     def __init__(self, writer: TableWriter, ids: pa.Array) -> None:
-        self._writer, self._ids = writer, ids
+        self._writer = writer
+        self._ids = ids
 
     def write(self, first_item: int, columns: Rows, starts_with_own: Array) -> None:
-        """An item that starts its own column has the rank 0 there."""
+        """Append the neighbours of the items from ``first_item`` on, a row of ``columns`` each.
+
+        ``starts_with_own`` marks the items that come first among their own neighbours, where they get the rank 0.
+        """
         rows, ranks = rows_and_ranks(columns.offsets)
         if starts_with_own.any():
             ranks -= starts_with_own[rows].astype(np.int32)
         for group in (slice(first, first + _GROUP_ROWS) for first in range(0, len(rows), _GROUP_ROWS)):
-            items, neighbours = named(rows[group], self._ids[first_item:]), named(columns.columns[group], self._ids)
+            items = named(rows[group], self._ids[first_item:])
+            neighbours = named(columns.columns[group], self._ids)
             self._writer.write(items, to_arrow(ranks[group]), neighbours, to_arrow(columns.values[group]))
 
 
 @contextmanager
 def columns_table(name: str, ids: pa.Array, task: Task) -> Iterator[ColumnsTable]:
+    """Open this task's part of the table ``name``. ``ids`` has all items' ids, by number."""
     schema = table_schema(item=ids.type, rank=pa.int32(), neighbour=ids.type, similarity=pa.float64())
     with (
         task.create_part(name) as part,

@@ -1,8 +1,9 @@
 """Makes users' lists from the column store, where scores are plain sums.
 
-Every score is the float64 sum of rating × similarity in item order. The head is scored first. The tails are skipped
-when even the sum of their largest entries falls short; rounding is monotonic, so that bound is exact. Otherwise only
-the items that several tails share are summed. Of the others, the best are at the ends of the tails.
+Every score is the float64 sum of rating × similarity in item order. The *head*, the most popular items, is scored
+first. The columns' other entries, their *tails*, are skipped when even the sum of their largest entries falls short;
+rounding is monotonic, so that bound is exact. Otherwise only the items that several tails share are summed. Of the
+others, the best are at the ends of the tails.
 """
 
 from typing import NamedTuple
@@ -25,38 +26,59 @@ _ZERO, _ONE = np.uint64(0), np.uint64(1)
 
 
 class JoinedUsers(NamedTuple):
-    """By ``offsets``, each user's ratings in item order, with the position of each item's reference."""
+    """A partition's ratings, joined to the columns of the items rated."""
 
     offsets: Array
+    """(users + 1,). User u's ratings are the entries from ``offsets[u]`` up to ``offsets[u + 1]``, in item order."""
     keys: Array
+    """For each rating, the position of its item in ``references``."""
     ratings: Array
     references: Array
+    """A ``REFERENCE`` into the store for each item that the partition has."""
     earlier_offsets: Array
+    """(users + 1,). It cuts ``earlier_places``: the places of further items that a user must not be offered."""
     earlier_places: Array
 
 
 class _Tails(NamedTuple):
-    """Room to find what a user's tails share. A *stamp* is a rating's number, shifted, plus a place in its column."""
+    """Scratch arrays for finding the items that several of a user's tails share.
+
+    A *stamp* names one entry of a tail: its rating's number, shifted left, plus its position in the column. A *cell* is
+    the low bits of an item's place, so two entries for one item always meet in one cell.
+    """
 
     stamps: Array
-    """By cell, which is some bits of a place: that of the last entry there. They ascend, so none need be cleared."""
+    """For each cell, the stamp of the last entry there. Stamps only ascend, so none need be cleared."""
     shift: np.uint64
+    """How many bits of a stamp hold the position in the column."""
     origin: np.uint64
-    """Ratings are numbered from the one after this."""
+    """The index of the rating before the first. Stamps count ratings from there, so that 0 is no stamp."""
     found_stamps: Array
+    """For each entry seen since the last summing, the stamp that was in its cell."""
     own_stamps: Array
+    """For the same entries, their own stamps."""
     raters: Array
+    """For each entry that met another in a cell, the index of its rating."""
     entries: Array
+    """For the same entries, their positions in the store."""
     states: Array
-    """By place, as are the sums."""
+    """For each place: ``_UNMET``, ``_SUMMED`` or ``_OWNED``."""
     sums: Array
+    """For each place that is ``_SUMMED``, its score so far."""
     summed: Array
+    """The list of those places."""
 
 
 def best_items(users: JoinedUsers, store: ColumnStore, first: int, last: int, top: int) -> Rows:
-    """Each user's ``top`` best items that it doesn't have, among those above 0."""
-    longest, width = int(users.references["length"].max(initial=0)), len(store.item_at)
-    start, shift, room = int(users.offsets[first]), longest.bit_length(), _ENTRIES_AT_ONCE + longest
+    """The lists of the users from ``first`` up to ``last``: a row each, of item numbers and scores.
+
+    A list has the ``top`` best items that score above 0 and that the user doesn't have, the best first.
+    """
+    longest = int(users.references["length"].max(initial=0))
+    width = len(store.item_at)
+    start = int(users.offsets[first])
+    shift = longest.bit_length()
+    room = _ENTRIES_AT_ONCE + longest
     kind = np.uint32 if int(users.offsets[last]) - start + 1 << shift < _NARROW_STAMPS else np.uint64
     tails = _Tails(
         stamps=np.zeros(1 << width.bit_length(), kind),
@@ -75,12 +97,18 @@ def best_items(users: JoinedUsers, store: ColumnStore, first: int, last: int, to
 
 @inlined
 def _sum_heads(users: JoinedUsers, store: ColumnStore, start: np.uint64, stop: np.uint64, head: Array) -> None:
-    keys, ratings, references, dense = users.keys, users.ratings, users.references, store.dense
+    """Fill ``head``, by place, with the scores that the ratings from ``start`` up to ``stop`` give the head's items."""
+    keys = users.keys
+    ratings = users.ratings
+    references = users.references
+    dense = store.dense
     for place in range(HEAD):
         head[place] = 0.0
-    entry, two, three, four = start, np.uint64(2), np.uint64(3), np.uint64(4)
+    entry = start
+    two, three, four = np.uint64(2), np.uint64(3), np.uint64(4)
     while entry < stop:
-        column, rating = references[keys[entry]], np.float64(ratings[entry])
+        column = references[keys[entry]]
+        rating = np.float64(ratings[entry])
         a = column.dense_row
         # Four rows at a time load and store the sums once, and add in the same order.
         if entry + four <= stop:
@@ -121,7 +149,10 @@ def _floor_of_head(head: Array, lanes: Array, top: int) -> float:
 def _rank_head(
     head: Array, floor: float, item_at: Array, held: Array, places: Array, scores: Array, items: Array
 ) -> int:
-    """Sort the scores that reach the floor, by counting those ahead of each. The head is in item order."""
+    """Put the head's items that reach ``floor`` in ``items`` and ``scores``, the best first. Returns their number.
+
+    A rank is the count of those ahead. The head is in item order, so a tie goes to the smaller item.
+    """
     size = list_reaching(head, _ZERO, np.uint64(HEAD), floor, places)
     for one in range(size):
         held[one] = head[places[one]]
@@ -141,8 +172,12 @@ def _rank_head(
 def _sum_meetings(
     users: JoinedUsers, store: ColumnStore, tails: _Tails, seen: np.uint64, least: np.uint64, summed: np.uint64
 ) -> np.uint64:
-    """Sum the entries that found a stamp from ``least`` on in their cell, each after the entry that left that."""
-    met, within = list_reaching(tails.found_stamps, _ZERO, seen, least, tails.raters), (_ONE << tails.shift) - _ONE
+    """Add to ``tails.sums`` the entries that met in a cell, among the ``seen`` that are waiting.
+
+    A stamp from ``least`` on is this user's. Returns the new length of ``tails.summed``, which was ``summed``.
+    """
+    met = list_reaching(tails.found_stamps, _ZERO, seen, least, tails.raters)
+    within = (_ONE << tails.shift) - _ONE
     for one in range(met):
         tails.entries[one + one] = tails.found_stamps[tails.raters[one]]
         tails.entries[one + one + _ONE] = tails.own_stamps[tails.raters[one]]
@@ -168,14 +203,23 @@ def _sum_meetings(
 
 @inlined
 def _sum_shared(users: JoinedUsers, store: ColumnStore, tails: _Tails, start: np.uint64, stop: np.uint64) -> np.uint64:
-    """Sum every item that shares its cell with another entry, and return how many such there are."""
-    keys, references, places, stamps = users.keys, users.references, store.places, tails.stamps
-    length, cells = 0, 1
+    """Score the tail items of one user that share a cell with another entry. Returns how many they are.
+
+    The user's ratings are those from ``start`` up to ``stop``. The items' places are left in ``tails.summed``.
+    """
+    keys = users.keys
+    references = users.references
+    places = store.places
+    stamps = tails.stamps
+    length = 0
+    cells = 1
     for entry in range(start, stop):
         length += references[keys[entry]].length
     while cells < min(_CELLS_PER_ENTRY * length, len(stamps)):
         cells *= 2
-    seen, summed, mask = _ZERO, _ZERO, np.uint32(cells - 1)
+    seen = _ZERO
+    summed = _ZERO
+    mask = np.uint32(cells - 1)
     for entry in range(start, stop):
         coming = references[keys[min(entry + np.uint64(3), np.uint64(len(keys) - 1))]]
         for line in range(8):
@@ -194,6 +238,7 @@ def _sum_shared(users: JoinedUsers, store: ColumnStore, tails: _Tails, start: np
 
 @inlined
 def _mark_owned(users: JoinedUsers, tails: _Tails, user: int, state: int) -> None:
+    """Set the state of every item that the user has, or must not be offered."""
     for entry in range(users.offsets[user], users.offsets[user + 1]):
         tails.states[users.references[users.keys[entry]].place] = state
     for entry in range(users.earlier_offsets[user], users.earlier_offsets[user + 1]):
@@ -204,19 +249,32 @@ def _mark_owned(users: JoinedUsers, tails: _Tails, user: int, state: int) -> Non
 def _best_items(
     users: JoinedUsers, store: ColumnStore, tails: _Tails, first: int, last: int, top: int
 ) -> tuple[Array, Array, Array]:
-    offsets, keys, ratings, references = users.offsets, users.keys, users.ratings, users.references
-    places, similarities = store.places, store.similarities
-    dense, per_line = store.dense.reshape(-1), 64 // store.dense.itemsize
-    head, lanes = np.zeros(HEAD + 1), np.empty(LANES)
-    held, held_places = np.empty(HEAD + LANES), np.empty(HEAD, np.uint32)
-    ranked, ranked_items = np.empty(max(top, HEAD)), np.empty(max(top, HEAD), np.uint32)
-    best_scores, best = ranked[:top], ranked_items[:top]
+    """The kernel of ``best_items``. Returns the lists as offsets, items and scores."""
+    offsets = users.offsets
+    keys = users.keys
+    ratings = users.ratings
+    references = users.references
+    places = store.places
+    similarities = store.similarities
+    dense = store.dense.reshape(-1)
+    per_line = 64 // store.dense.itemsize
+    head = np.zeros(HEAD + 1)
+    lanes = np.empty(LANES)
+    held = np.empty(HEAD + LANES)
+    held_places = np.empty(HEAD, np.uint32)
+    ranked = np.empty(max(top, HEAD))
+    ranked_items = np.empty(max(top, HEAD), np.uint32)
+    best_scores = ranked[:top]
+    best = ranked_items[:top]
     kept_offsets = np.zeros(last - first + 1, np.int64)
-    items, scores = np.empty((last - first) * top, np.uint32), np.empty((last - first) * top)
+    items = np.empty((last - first) * top, np.uint32)
+    scores = np.empty((last - first) * top)
     last_entry = np.uint64(len(keys) - 1)
     for user in range(first, last):
         start, stop = np.uint64(offsets[user]), np.uint64(offsets[user + 1])
-        bound, farthest, leading = 0.0, 0.0, start
+        bound = 0.0
+        farthest = 0.0
+        leading = start
         for entry in range(start, stop):
             prefetch(references, keys[min(entry + _AHEAD + _AHEAD + _AHEAD, last_entry)])
             coming = references[keys[min(entry + _AHEAD, last_entry)]]
@@ -227,7 +285,8 @@ def _best_items(
             prefetch(similarities, listed)
             reach = abs(np.float64(ratings[entry])) * references[keys[entry]].tail_reach
             bound += reach
-            leading, farthest = np.uint64(entry) if reach > farthest else leading, max(reach, farthest)
+            leading = np.uint64(entry) if reach > farthest else leading
+            farthest = max(reach, farthest)
         _sum_heads(users, store, start, stop, head)
         for entry in range(start, stop):
             head[min(references[keys[entry]].place, HEAD)] = 0.0
@@ -243,7 +302,8 @@ def _best_items(
             # The tail that reaches farthest comes first, and raises the floor for the others.
             for turn in range(start, stop):
                 chosen = leading if turn == start else start if turn == leading else turn
-                column, rating = references[keys[chosen]], np.float64(ratings[chosen])
+                column = references[keys[chosen]]
+                rating = np.float64(ratings[chosen])
                 if abs(rating) * column.tail_reach < floor:
                     continue
                 for step in range(np.uint64(column.length - column.head_length)):

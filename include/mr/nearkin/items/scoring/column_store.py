@@ -1,4 +1,4 @@
-"""All items' columns, stored once and memory-mapped by every task that scores."""
+"""The files of all items' columns of neighbours, which are stored once and memory-mapped by every task that scores."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,11 +18,15 @@ from nearkin.storage import Location
 
 @dataclass(frozen=True)
 class StoreFiles:
+    """The files that hold a ``ColumnStore``."""
+
     directory: Location
+    """A block of its arrays that have an entry an item."""
     places: Location
     similarities: Location
     dense: Location
     number_type: str
+    """The name of the type in which similarities are stored."""
 
     @classmethod
     def of(cls, work: Work) -> Self:
@@ -34,6 +38,7 @@ class StoreFiles:
         return [self.directory, self.places, self.similarities, self.dense]
 
     def open(self, view: Callable[[Location], memoryview] = lambda file: file.view()) -> ColumnStore:
+        """Map the store into memory. A task passes its ``side_input`` as ``view``."""
         directory = Block.from_bytes(view(self.directory))
         return ColumnStore(
             references=directory["references"].view(REFERENCE),
@@ -46,7 +51,9 @@ class StoreFiles:
 
 
 def scorer_of(store: ColumnStore, model: Model, popular: Popular) -> Scorer:
-    offsets, width = np.append(store.references["start"].astype(np.int64), len(store.places)), len(store.own)
+    """The general scorer over the store's columns, for lists that ``best_items`` can't make."""
+    offsets = np.append(store.references["start"].astype(np.int64), len(store.places))
+    width = len(store.own)
     return Scorer(
         model,
         Rows(offsets, store.places, store.similarities),

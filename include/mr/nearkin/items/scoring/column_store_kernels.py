@@ -17,6 +17,7 @@ from nearkin.kernels.compile import kernel
 
 HEAD = 128
 NO_ROW = -1
+"""The ``dense_row`` of a column that has none."""
 _LEAST_ENTRIES_FOR_A_ROW = 24
 
 REFERENCE = np.dtype(
@@ -30,20 +31,31 @@ REFERENCE = np.dtype(
     ],
     align=True,
 )
-"""Where an item's column is in the store. ``tail_reach`` is the largest magnitude outside the head."""
+"""Where an item's column is in the store.
+
+It has ``length`` entries from ``start`` on, of which the first ``head_length`` are in the head. ``place`` is the item's
+own, and ``tail_reach`` the largest magnitude among the similarities of its tail.
+"""
 
 
 class ColumnStore(NamedTuple):
+    """Every item's neighbours and their similarities, laid out for scoring."""
+
     references: Array
-    """By item."""
+    """A ``REFERENCE`` for each item, by item number."""
     own: Array
+    """Each item's similarity to itself, by item number."""
     item_at: Array
-    """By place."""
+    """The item number at each place."""
     places: Array
+    """For each entry of all columns, the place of its neighbour."""
     similarities: Array
+    """For the same entries, the similarities."""
     dense: Array
+    """(dense rows, ``HEAD``). The head entries of some columns again, by place, with 0 for an absent one."""
 
     def record(self, ids: Sequence[Any], item: int) -> dict[Any, float]:
+        """One item's column for people to read, by the neighbours' ids."""
         reference = self.references[item]
         entries = slice(reference["start"], reference["start"] + reference["length"])
         neighbours = self.item_at[self.places[entries]]
@@ -54,14 +66,18 @@ class ColumnStore(NamedTuple):
 def store_chunk(
     offsets: Array, neighbours: Array, similarities: Array, place_of: Array, references: Array
 ) -> tuple[Array, Array, Array]:
-    """Places, similarities and dense rows of some columns. Fills their references, as if they began the store.
+    """Lay out some columns for the store. Returns their entries' places and similarities, and their dense rows.
 
-    The columns come by rank, so a tail's largest magnitude is at one of its ends.
+    It fills their ``references`` as if they began the store. The columns come by rank, so a tail's largest magnitude is
+    at one of its ends.
     """
-    places, values = np.empty(len(neighbours), np.uint32), np.empty(len(neighbours), similarities.dtype)
+    places = np.empty(len(neighbours), np.uint32)
+    values = np.empty(len(neighbours), similarities.dtype)
     for entry in range(len(places)):
         places[entry] = place_of[neighbours[entry]]
-    rows, one, waiting = 0, np.uint64(1), np.empty(len(place_of) + 1, np.uint32)
+    rows = 0
+    one = np.uint64(1)
+    waiting = np.empty(len(place_of) + 1, np.uint32)
     for column in range(len(offsets) - 1):
         start, stop = np.uint64(offsets[column]), np.uint64(offsets[column + 1])
         front, back = start, start

@@ -24,20 +24,26 @@ POPULARITY = "popularity"
 
 @dataclass(frozen=True)
 class ItemStatistics:
+    """Totals over each item's weighted ratings. Every array has an entry an item."""
+
     users: Array
+    """How many users have it."""
     recent: Array
-    """Its users, each counted by the decay of its rating."""
+    """The same, with each user counted by the decay of the rating."""
     visits: Array
     """The total length of its users' vectors: what finding its neighbours costs."""
     squares: Array
+    """The sum of its ratings' squares."""
     means: Array
+    """Its mean rating."""
     centred_squares: Array
+    """The sum of the squares of its ratings less their mean, if a measure centres them. Otherwise ``squares``."""
     by_users: Array
-    """The items, the most used first. Sums are kept in this order, so that those most added to share the cache."""
+    """The item numbers, the most used first. Sums are kept in this order, so that the busiest share the cache."""
 
     @classmethod
     def gather(cls, partitions: Callable[[], Iterable[Preferences]], item_count: int, model: Model) -> Self:
-        """Centring takes a second pass; without it, ``centred_squares`` is ``squares``."""
+        """Total the ratings that ``partitions()`` yields. It is called again if a measure centres them."""
         raw = _totals(partitions(), np.zeros(item_count))
         # Held to the ratings' range, the mean of equal ratings is exactly that rating.
         means = np.minimum(np.maximum(raw[_SUM] / raw[_USERS].clip(1), raw[_LEAST]), raw[_MOST])
@@ -61,11 +67,13 @@ class ItemStatistics:
 
     @cached_property
     def freshness(self) -> Array:
+        """The mean decay of each item's ratings, from 0 to 1."""
         mean_decay: Array = self.recent / self.users.clip(1)
         return mean_decay
 
 
 def _totals(partitions: Iterable[Preferences], centres: Array) -> Array:
+    """A table of (7, items), with the rows ``_USERS`` to ``_MOST``, of the ratings less their item's ``centres``."""
     table = np.zeros((len(centres), _MOST + 1))
     table[:, _LEAST], table[:, _MOST] = np.inf, -np.inf
     for part in partitions:
@@ -76,6 +84,7 @@ def _totals(partitions: Iterable[Preferences], centres: Array) -> Array:
 
 @kernel
 def _add(offsets: Array, items: Array, ratings: Array, decays: Array, centres: Array, table: Array) -> None:
+    """Add one partition's ratings to ``table``, which is (items, 7). ``decays`` is empty if all are 1."""
     for user in range(len(offsets) - 1):
         for entry in range(np.uint64(offsets[user]), np.uint64(offsets[user + 1])):
             item = items[entry]

@@ -16,32 +16,41 @@ if TYPE_CHECKING:
 # Centred ratings that cancel leave rounding errors far below this, which must not make two items neighbours.
 _LEAST_CORRELATION = 1e-12
 MOST_STEPS = 10
+"""How many steps later an item may come and still count as following another."""
 
 
 @dataclass(frozen=True)
 class Measure:
+    """One way to compare two items."""
+
     value: Callable[[Array, Array, Array, int], Array]
-    """From pairs' sums, the numbers about their own and their other item, and the count of all users."""
+    """Gives pairs' similarities, from their sums, the numbers about their two items, and the count of all users."""
     about_item: Callable[[Any, Any], Array] = lambda items, model: items.users
-    """From the ``ItemStatistics`` and the ``Model``."""
+    """Gives the number about each item, from the ``ItemStatistics`` and the ``Model``."""
     terms: Literal["ones", "ratings", "centred", "steps"] = "ones"
     """What is multiplied for each shared user: 1, the two ratings, or those less their items' means.
 
     With ``steps``, the term is 1 / n if the user had the other item n steps later, up to ``MOST_STEPS``.
     """
     user_weight: Callable[[Array, Any], Array] | None = None
-    """From users' counts of items: a factor on their terms."""
+    """Gives a factor on each user's terms, from the users' counts of items and the ``Model``."""
     decays_by_term: bool = True
     """Whether a half-life can shrink each term. If not, it scales the similarity by the other item's freshness."""
     sums_to_one: bool = False
-    """Whether each item's kept neighbours are scaled so."""
+    """Whether the similarities of each item's kept neighbours are scaled to add up to 1."""
     estimate: Literal["proportional", "entropy"] | None = None
-    """How pairs that can't be kept are known early, if they can be: ``proportional`` if the value is the sum times a
-    positive factor for each of the two items."""
+    """The quick estimate by which ``Shortlist`` drops pairs that can't be kept, if there is one.
+
+    It is ``proportional`` if the value is the sum times a positive factor for each of the two items, and ``entropy``
+    for the log-likelihood ratio.
+    """
 
 
 def log_likelihood_ratio(both: Array, own: Array, other: Array, users: int) -> Array:
-    """The G-test statistic. Each cell is divided by its expectation, so independent items give exactly 0."""
+    """The G-test statistic of pairs of items, from the counts of users who have both, the one and the other.
+
+    Each cell is divided by its expectation, so independent items give exactly 0.
+    """
     import numpy as np
 
     def cell(count: Array, row: Array, column: Array) -> Array:
@@ -56,6 +65,7 @@ def log_likelihood_ratio(both: Array, own: Array, other: Array, users: int) -> A
 
 
 def _pearson(dot: Array, own: Array, other: Array, users: int) -> Array:
+    """Correlations, from the dot products and the norms of centred ratings. Those within rounding of 0 are 0."""
     correlation = dot / (own * other)
     beyond_rounding: Array = correlation * (abs(correlation) >= _LEAST_CORRELATION)
     return beyond_rounding

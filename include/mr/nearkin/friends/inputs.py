@@ -25,33 +25,43 @@ _WORKING_BYTES_PER_ROW = 200
 
 @dataclass(frozen=True)
 class Inputs:
+    """The blocks of links, interests and excluded pairs that a run uses, and the types that their ids share."""
+
     blocks: list[Stored]
-    """Each input's in its order."""
+    """One input after another, each in the order of its rows."""
     user_type: pa.DataType
     item_type: pa.DataType
 
     @classmethod
     def of(cls, context: Context[FriendSettings], user_types: Sequence[str]) -> Self:
-        """``user_types`` are those that users have elsewhere. Excluded pairs add no user, so they have no say."""
+        """Gather the readers' work. ``user_types`` are the types that users' ids have elsewhere, as in the profiles.
+
+        Excluded pairs add no user, so their ids have no say in the type.
+        """
         sources = ["interests", "links", "exclude"] + ["test"] * isinstance(context.settings, FriendEvaluationSettings)
-        blocks, types, item_type = [], list(user_types), pa.int64()
+        blocks = []
+        types = list(user_types)
+        item_type = pa.int64()
         for source in sources:
             parsed = Parsed.of(context.work(f"read_{source}"))
             used = [block for block in parsed.blocks if not (source == "interests" and block.before_window)]
             blocks += [(source, block) for block in used]
             if used and source == "interests":
-                types, item_type = [*types, str(parsed.user_type)], parsed.item_type
+                types = [*types, str(parsed.user_type)]
+                item_type = parsed.item_type
             elif used and source != "exclude":
                 types += [str(parsed.user_type), str(parsed.item_type)]
         return cls(blocks, type_named(common_type(types or ["int64"])), item_type)
 
     @property
     def working_bytes(self) -> int:
+        """The memory that one task would need to build the whole matrix."""
         return sum(block.rows for _, block in self.blocks) * _WORKING_BYTES_PER_ROW
 
     def shares(self, budget: Budget) -> list[list[Stored]]:
-        """For mappers. Each looks all its ids up at once, so larger shares repay the table of the users."""
-        rows, count = np.array([block.rows for _, block in self.blocks]), budget.partitions_for(self.working_bytes / 2)
+        """The blocks, in a run for each mapper. Each looks all its ids up at once, so large runs are cheaper."""
+        rows = np.array([block.rows for _, block in self.blocks])
+        count = budget.partitions_for(self.working_bytes / 2)
         return [self.blocks[first:last] for first, last in chunk_ranges(rows * count / max(1, rows.sum()))]
 
 
@@ -71,6 +81,7 @@ def numbers_of(ids: pa.Array, among: pa.Array, *, loosely: bool = False) -> Arra
 
 
 def pair_records(inspection: Inspection, stage: str) -> Iterator[Record]:
+    """A reader's rows of two users, for ``show --stage``."""
     for block in (stored.read() for stored in Parsed.of(inspection.works[stage]).blocks):
         for user, other in zip(block.arrow("users").to_pylist(), block.arrow("items").to_pylist(), strict=True):
             if inspection.concerns(user) or inspection.concerns(other):

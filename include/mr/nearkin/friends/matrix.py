@@ -32,11 +32,15 @@ _FILES = {"columns": np.uint32, "offsets": np.int64, "values": np.float64, "when
 
 
 def matrix_files(prefix: str = "", *, timed: bool) -> list[str]:
+    """The names of a matrix's files, in the order in which ``Matrix.open`` takes them."""
     return [prefix + MATRIX + name for name in _FILES if timed or name != "when"]
 
 
 def link_chance(users: Array, others: Array, directed: bool, seed: int) -> Array:
-    """The same from both ends of a friendship. A follow and its return are two links."""
+    """A seeded random number from 0 up to 1 for each link, by which links are held out.
+
+    It is the same from both ends of a friendship. A follow and its return are two links.
+    """
     return (
         chance(users, others, seed) if directed else chance(np.minimum(users, others), np.maximum(users, others), seed)
     )
@@ -44,13 +48,17 @@ def link_chance(users: Array, others: Array, directed: bool, seed: int) -> Array
 
 @dataclass(frozen=True)
 class Matrix:
+    """The matrix, memory-mapped."""
+
     rows: Rows
     times: Array | None
+    """For each entry of ``rows``, in seconds since 1970. None if links have no times."""
     directed: bool
+    """Whether the links are follows."""
 
     @classmethod
     def open(cls, files: Iterable[memoryview], users: int, directed: bool) -> "Matrix":
-        """From the work's files in name order. There are none if there are only profiles."""
+        """Map the work's files, given in name order. With only profiles there are none, and every row is empty."""
         views = [np.frombuffer(view, kind) for view, kind in zip(files, _FILES.values(), strict=False)]
         rows = Rows(views[1], views[0], views[2]) if views else Rows.empty(KINDS * users)
         return cls(rows, next(iter(views[3:]), None), directed)
@@ -61,25 +69,34 @@ class Matrix:
         return FOLLOWERS if self.directed else FRIENDS
 
     def times_of(self, kind: int, users: Array) -> Rows:
+        """As ``of``, with the entries' times as their values."""
         assert self.times is not None
         return self.rows.with_values(self.times).take(KINDS * users.astype(np.int64) + kind)
 
     def of(self, kind: int, users: Array) -> Rows:
+        """The row of that kind of each of the users."""
         return self.rows.take(KINDS * users.astype(np.int64) + kind)
 
     def lengths(self, rows: Array) -> Array:
+        """The number of entries in each of these rows."""
         lengths: Array = self.rows.offsets[1:][rows] - self.rows.offsets[rows]
         return lengths
 
     def counts(self, kind: int, users: Array) -> Array:
+        """The number of entries in each user's row of that kind, such as the user's count of friends."""
         return self.lengths(KINDS * users.astype(np.int64) + kind)
 
 
 def write_matrix(
     parts: Iterable[tuple[Rows, Array | None]], users: int, task: Task, *, timed: bool, prefix: str = ""
 ) -> None:
-    """Join consecutive ranges of rows, with their times. Links come as 1, and interests before they are normalised."""
-    norms, first, written = np.ones(users), 0, 0
+    """Write the matrix's files from consecutive ranges of its rows, each with its entries' times or None.
+
+    Links come with the value 1, and interests with ln(1 + weight). They are scaled here, as the table above says.
+    """
+    norms = np.ones(users)
+    first = 0
+    written = 0
     with ExitStack() as stack:
         names = matrix_files(prefix, timed=timed)
         columns, offsets, values, *when = (stack.enter_context(task.create(name)) for name in names)
@@ -87,7 +104,8 @@ def write_matrix(
         for part, times in parts:
             task.heartbeat()
             of_users = int(np.clip(KINDS * users - first, 0, part.height))
-            own, fans = part.part(0, of_users), part.part(of_users, part.height)
+            own = part.part(0, of_users)
+            fans = part.part(of_users, part.height)
             divisors = np.ones((of_users // KINDS, KINDS))
             divisors[:, FRIENDS] = np.log(np.maximum(own.lengths[FRIENDS::KINDS], 2))
             divisors[:, INTERESTS] = np.sqrt(own.with_values(own.values**2).sums()[INTERESTS::KINDS])
@@ -98,4 +116,5 @@ def write_matrix(
             values.write((fans.values / norms[fans.columns]).data)
             if times is not None:
                 when[0].write(times.data)
-            first, written = first + part.height, written + len(part.columns)
+            first = first + part.height
+            written = written + len(part.columns)

@@ -20,13 +20,14 @@ class Profiles(NamedTuple):
     """The distinct profiles, numbered in the order of their first users."""
 
     vectors: Array
+    """(profiles, features), after scaling."""
     groups: Array
-    """From 1. Without groups, all are in the first."""
+    """Each profile's group, from 1. Without groups, all are in the first."""
     offsets: Array
     members: Array
-    """Each profile's users, ascending."""
+    """User numbers. Profile p's are ``members[offsets[p]:offsets[p + 1]]``, ascending."""
     profile_of: Array
-    """For each user, or ``ABSENT``."""
+    """Each user's profile, or ``ABSENT`` for a user who has none."""
     places: Array
     """Each profile's position among the leaves of its group's tree."""
 
@@ -41,28 +42,40 @@ class Profiles(NamedTuple):
 
 @dataclass(frozen=True)
 class Forest:
+    """The profiles, with the search trees over them."""
+
     profiles: Profiles
     trees: list[Tree]
-    """That of all the profiles and, if there are several groups, then one for each. Members are profiles."""
+    """The tree of all profiles and then, if there are several groups, one for each. Their members are profiles."""
 
     @property
     def grouped(self) -> bool:
         return len(self.trees) > 1
 
-    def closeness(self, users: Array, candidates: Rows) -> Array:
-        """1 / (1 + distance). With groups it is halved, and a half is added within a group. 0 without a profile."""
-        offsets, columns = read_only(candidates.offsets), read_only(candidates.columns)
+    def closeness(self, users: Array, people: Rows) -> Array:
+        """How close each person's profile is to its user's. ``people`` has a row for each of the ``users``.
+
+        It is 1 / (1 + distance), or 0 if either has no profile. With groups it is halved, and a half is added within
+        one.
+        """
+        offsets = read_only(people.offsets)
+        columns = read_only(people.columns)
         return _closeness(self.profiles, self.grouped, read_only(users), offsets, columns)
 
     def nearest(self, users: Array, banned: Rows, count: int) -> Rows:
-        """Up to ``count`` other users each, closest first, with their closeness. A row of ``banned`` ascends."""
-        lists, sizes = np.empty((len(users), count), np.uint32), np.zeros(len(users), np.int64)
+        """For each user, a row of up to ``count`` others, the closest first, with their closeness.
+
+        ``banned`` has an ascending row for each user, of those who must not be listed.
+        """
+        lists = np.empty((len(users), count), np.uint32)
+        sizes = np.zeros(len(users), np.int64)
         own = self.profiles.profile_of[users]
         rows = np.flatnonzero(own != ABSENT)
         groups = self.profiles.groups[own[rows]].astype(np.int64)
         # In this order neighbouring queries walk the same part of the same tree.
         order = np.argsort(groups << 32 | self.profiles.places[own[rows]])
-        rows, groups = rows[order], groups[order]
+        rows = rows[order]
+        groups = groups[order]
         if self.grouped:
             for group, start, size in zip(*np.unique(groups, return_index=True, return_counts=True), strict=True):
                 self._extend(group, rows[start : start + size], users, banned, lists, sizes)
@@ -71,8 +84,13 @@ class Forest:
         return found.with_values(self.closeness(users, found))
 
     def _extend(self, number: int, rows: Array, users: Array, banned: Rows, lists: Array, sizes: Array) -> None:
-        """Fill lists from one tree. Those left short by their bans search again, four times as wide."""
-        tree, before, width = self.trees[number], sizes.copy(), lists.shape[1] + 1
+        """Fill these ``rows`` of ``lists``, (users, count), from the tree ``number``. ``sizes`` has the lists' lengths.
+
+        Those left short by their bans search again, four times as wide.
+        """
+        tree = self.trees[number]
+        before = sizes.copy()
+        width = lists.shape[1] + 1
         others_only = self.grouped and number == 0
         bans = read_only(banned.offsets), read_only(banned.columns)
         while len(rows):
@@ -89,6 +107,7 @@ class Forest:
 
 @inlined
 def _first_above(values: Array, start: int, stop: int, value: int) -> int:
+    """The position of the first of ``values[start:stop]``, which ascend, that is above ``value``; else ``stop``."""
     while start < stop:
         middle = (start + stop) // 2
         start, stop = (start, middle) if values[middle] > value else (middle + 1, stop)
@@ -108,10 +127,14 @@ def _fill(
     lists: Array,
     sizes: Array,
 ) -> None:
-    """Append the users of each row's found profiles. Each profile's start after one's own id, and go round."""
+    """Append to each row's list the users of the profiles ``found`` for its query, except those who are banned.
+
+    A profile's users start after the row's own user and go round, so that equal profiles get different lists.
+    """
     _, groups, offsets, members, profile_of, _ = profiles
     for at, row in enumerate(rows):
-        user, size = users[row], sizes[row]
+        user = users[row]
+        size = sizes[row]
         for profile in found[queries[at]]:
             if other_groups_only and groups[profile] == groups[profile_of[user]]:
                 continue
@@ -132,6 +155,7 @@ def _fill(
 
 @kernel
 def _closeness(profiles: Profiles, grouped: bool, users: Array, offsets: Array, columns: Array) -> Array:
+    """The kernel of ``Forest.closeness``."""
     vectors, groups, _, _, profile_of, _ = profiles
     values = np.zeros(len(columns))
     for row in range(len(users)):
@@ -145,7 +169,7 @@ def _closeness(profiles: Profiles, grouped: bool, users: Array, offsets: Array, 
 
 
 FOREST = "forest"
-"""The trees, as blocks that the fact ``ends`` divides, and then the profiles."""
+"""The file of a forest: its trees, as blocks that the fact ``ends`` divides, and then the profiles."""
 
 
 def open_forest(data: memoryview, ends: list[int]) -> Forest:

@@ -17,9 +17,9 @@ from nearkin.kernels.sparse import Rows
 from nearkin.storage import Location
 
 CHOICES = "choices-"
-"""Blocks of ``users``, and of the rows of their choices by rank."""
+"""The prefix of files of blocks that each hold ``users`` and a row of each one's choices, the best first."""
 GRANTED = "granted-"
-"""For each block of choices, one of whether each entry is ``granted``."""
+"""The prefix of files with a block for each block of choices: a mask of the entries that are ``granted``."""
 
 _BYTES_PER_USER = 96
 
@@ -30,15 +30,19 @@ def choices_for(top: int) -> int:
 
 
 def bytes_needed(users: int, choices: int) -> int:
+    """The memory that ``Ration`` holds, for this many users and choices in all."""
     return users * _BYTES_PER_USER + choices
 
 
 def read_choices(file: Location) -> Iterator[tuple[Array, Rows]]:
+    """Each block of a file of choices: its user numbers, and their rows of people and scores."""
     return ((block["users"], Rows(*(block[name] for name in Rows._fields))) for block in Block.read_all(file.view()))
 
 
 @dataclass(frozen=True)
 class Ration(Job[None]):
+    """Decides which choices are granted, so that nobody is on more than ``max_lists`` lists. It is one task."""
+
     choices: list[Location]
     users: int
     top: int
@@ -51,7 +55,8 @@ class Ration(Job[None]):
         files = [list(read_choices(file)) for file in self.choices]
         blocks = [block for file in files for block in file]
         starts = offsets_of(np.array([len(rows.columns) for _, rows in blocks]))
-        granted, listed = np.zeros(starts[-1], np.bool_), np.zeros(self.users, np.int64)
+        granted = np.zeros(starts[-1], np.bool_)
+        listed = np.zeros(self.users, np.int64)
         room = np.full(self.users, self.max_lists, np.int64)
         for rank in range(choices_for(self.top)):
             task.heartbeat()

@@ -1,10 +1,10 @@
-"""score(u, v) = links × Adamic-Adar + interests × cosine + profiles × closeness, for every pair that can make a list.
+"""Scores by the blend: score(u, v) = links × Adamic-Adar + interests × cosine + profiles × closeness.
 
-The first two are one sparse product. Anybody whom that doesn't reach scores by closeness alone, and so can't beat
-the user's nearest profiles: those are the only other candidates.
+The first two are one sparse product. Anybody whom that doesn't reach scores by closeness alone, and so can't beat the
+user's nearest profiles: those are the only others who are scored.
 
 A hub is a friend or an item that very many share. Unless the weights were given, the product leaves hubs out, since
-each would cost the square of its users. Its terms are added for the candidates that were found in other ways.
+each would cost the square of its users. Its terms are added for the people who were found in other ways.
 """
 
 from collections.abc import Iterator
@@ -33,12 +33,14 @@ _SHORTLIST = 10
 
 @dataclass(frozen=True)
 class Evidence:
-    """Where a task finds all that scores users."""
+    """The files of the matrix and of the forest, with what a task must know to open them."""
 
     matrix: list[Location]
     forest: list[Location]
     tree_ends: list[int]
+    """The byte at which each of the forest's trees starts, and lastly where the profiles do."""
     users: int
+    """How many there are."""
     max_shared: int | None
     skips_hubs: bool
     directed: bool
@@ -46,7 +48,9 @@ class Evidence:
 
     @classmethod
     def of(cls, context: Context[FriendSettings]) -> Self:
-        connections, trees, settings = context.work("connections"), context.work("profile_trees"), context.settings
+        connections = context.work("connections")
+        trees = context.work("profile_trees")
+        settings = context.settings
         return cls(
             connections.files(MATRIX),
             trees.files(FOREST),
@@ -68,9 +72,11 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Batch:
+    """Some users, by number, with a row of the matrix for each in ``friends``, ``interests`` and ``excluded``."""
+
     users: Array
     friends: Rows
-    """Those that the scores may know of. To test a blend, some are left out."""
+    """The friends that the scores may know of. To test a blend, some are left out."""
     interests: Rows
     excluded: Rows
 
@@ -78,14 +84,14 @@ class Batch:
         return Batch(self.users[rows], self.friends.take(rows), self.interests.take(rows), self.excluded.take(rows))
 
     def banned(self) -> Rows:
-        """Each row ascends."""
+        """For each user, an ascending row of those who can't be offered: the user, the friends and the excluded."""
         rows = beside([Rows.of_ones(np.arange(len(self.users) + 1), self.users), self.friends, self.excluded])
         keys = np.sort(rows.spread(np.arange(rows.height)) << 32 | rows.columns)
         return Rows(rows.offsets, keys.astype(np.uint32), rows.values)
 
 
 class Scorer:
-    """It belongs to one task."""
+    """Computes the blend's scores and lists. It has scratch space, so each task needs its own."""
 
     def __init__(self, evidence: Evidence, task: Task) -> None:
         self.matrix = evidence.open_matrix(task)
@@ -98,7 +104,7 @@ class Scorer:
         self._task = task
 
     def batches(self, users: Array, top: int) -> Iterator[Batch]:
-        """As many users at a time as fit a few MiB, with their lists."""
+        """Cut the users into batches whose rows, and lists of ``top``, fit a few MiB."""
         entries = sum((self.matrix.counts(kind, users) for kind in range(KINDS)), np.full(len(users), top))
         for first, last in chunk_ranges(entries / _ENTRIES_AT_ONCE):
             self._task.heartbeat()
@@ -110,19 +116,19 @@ class Scorer:
         return visits(self.factors(batch, weights)[0], self.matrix.rows)
 
     def parts(self, batch: Batch, weights: Weights) -> Iterator[Batch]:
-        """As many users at a time as fit a few MiB, with all their candidates."""
+        """Cut a batch further, so that the scores of everybody whom its users reach fit a few MiB."""
         for first, last in chunks(self.costs(batch, weights), self.accumulator.width):
             self._task.heartbeat()
             yield batch.take(np.arange(first, last))
 
     def scores(self, batch: Batch, weights: Weights, banned: Rows, top: int) -> Rows:
-        """Of every user who could be among the ``top``, and of some who are banned."""
+        """A row of scores for each user: of everybody who could be among the ``top``, and of some who are banned."""
         paths, hubs = self.factors(batch, weights)
         scores = self.accumulator.multiply(paths, self.matrix.rows)
         if self.forest and weights.profiles:
             scores = self.accumulator.add([scores, self.forest.nearest(batch.users, banned, top)], [1.0, 0.0])
         if len(hubs.columns):
-            # Each candidate now costs a search, so only the most promising stay. They hold a hubless user's list.
+            # Each person now costs a search, so only the most promising stay. They hold a hubless user's list.
             closer = scores.with_values(scores.values + self._closeness(batch, weights, scores))
             best = self.accumulator.largest(closer, _SHORTLIST * top, without=banned)
             best = best.with_values(self.accumulator.look_up(scores, best))
@@ -130,13 +136,14 @@ class Scorer:
             scores = scores.with_values(scores.values + self._hub_terms(hubs, scores))
         return scores.with_values(scores.values + self._closeness(batch, weights, scores))
 
-    def scores_of(self, candidates: Rows, batch: Batch, weights: Weights) -> Array:
+    def scores_of(self, people: Rows, batch: Batch, weights: Weights) -> Array:
+        """The score of each entry of ``people``, which has a row for each of the batch's users."""
         paths, hubs = self.factors(batch, weights)
-        scores: Array = self.accumulator.look_up(self.accumulator.multiply(paths, self.matrix.rows), candidates)
-        return np.asarray(scores + self._hub_terms(hubs, candidates) + self._closeness(batch, weights, candidates))
+        scores: Array = self.accumulator.look_up(self.accumulator.multiply(paths, self.matrix.rows), people)
+        return np.asarray(scores + self._hub_terms(hubs, people) + self._closeness(batch, weights, people))
 
     def best(self, batch: Batch, weights: Weights, top: int) -> Rows:
-        """Each user's list, by rank."""
+        """Each user's list of up to ``top`` people with their scores, the best first."""
         if self.forest and weights.profiles and not weights.uses_matrix:
             nearest = self.forest.nearest(batch.users, batch.banned(), top)
             return nearest.with_values(weights.profiles * nearest.values)
@@ -147,12 +154,16 @@ class Scorer:
         return Rows.stack(lists)
 
     def factors(self, batch: Batch, weights: Weights) -> tuple[Rows, Rows]:
-        """The rows of the matrix that each user's scores sum, and by how much: those to visit, and those of hubs."""
+        """The rows of the matrix that each user's scores sum, with the factor of each.
+
+        They come in two sets: the rows to visit, and those of hubs.
+        """
         offsets, friends, _ = batch.friends
         through_friends = Rows(offsets, KINDS * friends + FRIENDS, np.full(len(friends), weights.links))
         factors = beside([through_friends, batch.interests.with_values(weights.interests * batch.interests.values)])
         lengths = self.matrix.lengths(factors.columns)
-        counted, is_hub = (factors.values > 0) & (lengths <= self.max_shared), lengths > self._most_visited
+        counted = (factors.values > 0) & (lengths <= self.max_shared)
+        is_hub = lengths > self._most_visited
         paths = factors.where(counted & ~is_hub)
         if weights.followers:
             followers = Rows.of_ones(np.arange(len(batch.users) + 1), KINDS * batch.users + FOLLOWERS)
@@ -160,25 +171,32 @@ class Scorer:
         return paths, factors.where(counted & is_hub)
 
     def through(self, hubs: Rows, users: Array, top: int) -> Rows:
-        """A few of the hubs' users, for whoever has nothing else. Each user gets others, so that nobody is flooded."""
+        """For each user, about 2 × ``top`` of the people behind that user's ``hubs``, in case there is nobody else.
+
+        Each user gets different ones, so that nobody is flooded.
+        """
         each = hubs.spread(-(-2 * top // np.maximum(hubs.lengths, 1)))
-        ends, lengths = offsets_of(each), self.matrix.lengths(hubs.columns)
+        ends = offsets_of(each)
+        lengths = self.matrix.lengths(hubs.columns)
         starts = (mixed(hubs.spread(users).astype(np.uint64)) >> 2).astype(np.int64) - ends[:-1]
         places = (starts.repeat(each) + np.arange(ends[-1])) % lengths.repeat(each)
         columns = self.matrix.rows.columns[self.matrix.rows.offsets[hubs.columns].repeat(each) + places]
         return self.accumulator.add([Rows.of_ones(ends[hubs.offsets], columns)])
 
-    def _hub_terms(self, hubs: Rows, candidates: Rows) -> Array:
-        terms, is_item = np.zeros(len(candidates.columns)), hubs.columns >= KINDS * self.accumulator.width
+    def _hub_terms(self, hubs: Rows, people: Rows) -> Array:
+        """What the hubs add to the score of each entry of ``people``."""
+        terms = np.zeros(len(people.columns))
+        is_item = hubs.columns >= KINDS * self.accumulator.width
         if is_item.any():
-            terms += self.overlaps.sums(INTERESTS, candidates, [Probe(hubs.where(is_item), Factor.VALUE)])[0]
+            terms += self.overlaps.sums(INTERESTS, people, [Probe(hubs.where(is_item), Factor.VALUE)])[0]
         if not is_item.all():
             offsets, rows, weights = hubs.where(~is_item)
             friends = Rows(offsets, rows // KINDS, weights / np.log(self.matrix.lengths(rows)))
-            terms += self.overlaps.sums(self.matrix.toward, candidates, [Probe(friends)])[0]
+            terms += self.overlaps.sums(self.matrix.toward, people, [Probe(friends)])[0]
         return terms
 
-    def _closeness(self, batch: Batch, weights: Weights, candidates: Rows) -> Array | float:
+    def _closeness(self, batch: Batch, weights: Weights, people: Rows) -> Array | float:
+        """What profiles add to the score of each entry of ``people``, or just 0 if they don't count."""
         if not (self.forest and weights.profiles):
             return 0.0
-        return weights.profiles * self.forest.closeness(batch.users, candidates)
+        return weights.profiles * self.forest.closeness(batch.users, people)

@@ -12,7 +12,7 @@ from nearkin.ingest.events.settings import READING, parse_roles
 from nearkin.ingest.profiles.settings import PROFILES_HELP
 
 HELD_OUT_SHARE = 0.2
-"""Of links, in an evaluation and in choosing the weights."""
+"""The share of the links that is held out, in an evaluation and in choosing the weights."""
 
 
 class Weights(NamedTuple):
@@ -22,14 +22,16 @@ class Weights(NamedTuple):
     interests: float = 0.0
     profiles: float = 0.0
     followers: float = 0.0
-    """For following the user."""
+    """What is added to the score of somebody who follows the user."""
 
     @property
     def uses_matrix(self) -> bool:
+        """Whether anything but profiles counts."""
         return bool(self.links or self.interests or self.followers)
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        """Read the text of ``--weights``, such as ``links=1,interests=2``."""
         pairs = [pair.partition("=") for pair in text.split(",")]
         try:
             given = {name.strip().lower(): float(value) for name, _, value in pairs}
@@ -48,8 +50,9 @@ INTEREST_ROLES = ("user", "item", "weight", "time")
 LINK_ROLES = ("user", "friend", "time", "weight")
 _ROWS = ("database", "max_bad_rows", *READING)
 INTEREST_READING = ("interests", "interest_table", "interest_columns", "interest_where", *_ROWS)
+"""The settings that ``read_interests`` depends on."""
 LINK_READING = ("links", "link_table", "follows", "follow_table", "link_columns", "link_where", *_ROWS)
-"""All that each reader declares."""
+"""The settings that ``read_links`` depends on."""
 
 
 class FriendSettings(GroupingSettings):
@@ -115,7 +118,7 @@ class FriendSettings(GroupingSettings):
 
     @model_validator(mode="after")
     def _where_has_an_input(self) -> Self:
-        """With no profiles to filter, ``where`` is meant for the other inputs."""
+        """With no profiles to filter, move ``where`` to the filters of the interests and the links."""
         if self.where and not self.has_profiles:
             moved = {name: (*getattr(self, name), *self.where) for name in ("interest_where", "link_where")}
             self.__dict__.update(moved, where=())
@@ -148,6 +151,7 @@ class FriendSettings(GroupingSettings):
 
     @model_validator(mode="after")
     def _has_evidence(self) -> Self:
+        """Require an input, and refuse weights or a ranker that lack theirs."""
         given = {"links": self.has_links, "interests": self.has_interests, "profiles": self.has_profiles}
         if not any(given.values()):
             raise ValueError("give at least one of --profiles, --interests and --links, or --follows")

@@ -1,4 +1,4 @@
-"""Links in time."""
+"""How fresh a link is, and where to cut a network in time. Times are seconds since 1970."""
 
 from typing import NamedTuple
 
@@ -11,21 +11,27 @@ SAMPLED_TIMES = 1 << 20
 
 
 class Clock(NamedTuple):
+    """Turns links' times into their freshness."""
+
     now: float
     """The time of the newest link."""
     span: float
-    """The age at which a link counts half."""
+    """The age, in seconds, at which a link counts half."""
 
     @classmethod
     def of(cls, now: float, times: Array) -> "Clock":
-        """The span follows the network's own pace, so it doesn't matter whether that grew in weeks or in years."""
+        """A clock whose span is a quarter of the links' median age.
+
+        It follows the network's own pace, so it doesn't matter whether that grew in weeks or in years.
+        """
         return cls(float(now), float(now - np.median(times)) / 4 or 1.0)
 
     def freshness(self, times: Array) -> Array:
+        """For each time, a number from 1, for now, down toward 0."""
         return self.span / (self.span + self.now - times)
 
 
 def cut_before(times: Array, share: float) -> float | None:
-    """The time after which about that share of them come. Those of one time stay together, and None says all do."""
+    """The time after which about ``share`` of the times come, or None if all are the same."""
     earlier = times[times < times.max(initial=-np.inf)]
     return float(min(np.quantile(times, 1 - share, method="lower"), earlier.max())) if len(earlier) else None

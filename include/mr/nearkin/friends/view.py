@@ -12,6 +12,7 @@ from nearkin.results.selection import Selected, Selection
 
 
 def select(result: Result, selection: Selection) -> Selected:
+    """The name of the table that ``show`` prints, and the rows of it that were asked for."""
     if selection.table not in (None, "friends") or selection.item is not None:
         return groups_view.select(result, selection)
     user = selection.user
@@ -19,6 +20,7 @@ def select(result: Result, selection: Selection) -> Selected:
 
 
 def text_lines(table: str, batches: Iterable[pa.Table]) -> Iterator[str]:
+    """The rows as ``show`` prints them: user, friend, score and reason, between tabs."""
     if table != "friends":
         return groups_view.text_lines(table, batches)
     rows = rows_of(batches, ("user", "friend", "score", "reason"))

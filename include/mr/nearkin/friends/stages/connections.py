@@ -52,7 +52,7 @@ _LEAST_WEIGHT, _MOST_WEIGHT = 1e-150, np.finfo(np.float64).max
 
 @dataclass(frozen=True)
 class FindCut(Job[None]):
-    """The time after which an evaluation holds links out, or None if all have one time."""
+    """Notes the time, in seconds, after which an evaluation holds links out, or None if all have one time."""
 
     links: list[StoredBlock]
 
@@ -61,13 +61,16 @@ class FindCut(Job[None]):
 
     def map(self, split: None, task: Task) -> Note:
         firsts = offsets_of(np.array([stored.rows for stored in self.links]))
-        step, blocks = firsts[-1] // SAMPLED_TIMES + 1, zip(self.links, firsts, strict=False)
+        step = firsts[-1] // SAMPLED_TIMES + 1
+        blocks = zip(self.links, firsts, strict=False)
         samples = [_seconds(stored, stored.read())[-first % step :: step].copy() for stored, first in blocks]
         return cut_before(np.concatenate(samples), HELD_OUT_SHARE)
 
 
 @dataclass(frozen=True)
 class Connect(Job[list[Stored]]):
+    """Builds the matrix in ranges of rows. Each reducer saves the range between two ``cuts``, not yet scaled."""
+
     shares: list[list[Stored]]
     index: Location
     users: int
@@ -75,9 +78,11 @@ class Connect(Job[list[Stored]]):
     sum_repeats: bool
     directed: bool
     timed: tuple[str, ...]
-    """The inputs whose times go into the matrix."""
+    """The names of the inputs whose times go into the matrix."""
     held_out_seed: int | None
+    """For an evaluation: chooses the links to hold out, unless they are held out by time."""
     held_out_after: float | None
+    """For an evaluation by time: the second after which links are held out, and interests are left out."""
 
     @property
     def keys(self) -> int:
@@ -106,17 +111,21 @@ class Connect(Job[list[Stored]]):
                 self._send_pairs(task, rows, source)
 
     def _send_interests(self, task: Task, rows: dict[str, Array], blocks: list[Block]) -> None:
+        """Send each interest to its user's row and to its item's."""
         for name, stored_name in (("weights", "ratings"), ("times", "times")):
             if stored_name in blocks[0]:
                 (rows[name],) = Block.concatenate(blocks, stored_name)
         if self.held_out_after is not None and "when" in rows:
             rows = _where(rows, rows["when"] <= self.held_out_after)
-        users, items = rows.pop("users"), rows.pop("others") + KINDS * self.users
+        users = rows.pop("users")
+        items = rows.pop("others") + KINDS * self.users
         self._send(task, KINDS * users + INTERESTS, items, rows)
         self._send(task, items, users, rows)
 
     def _send_pairs(self, task: Task, rows: dict[str, Array], source: str) -> None:
-        known, is_self = (rows["users"] != ABSENT) & (rows["others"] != ABSENT), rows["users"] == rows["others"]
+        """Send each pair of users to the rows of both, under the kind that its source and any holding out give it."""
+        known = (rows["users"] != ABSENT) & (rows["others"] != ABSENT)
+        is_self = rows["users"] == rows["others"]
         task.count("EXCLUDED_ROWS_OF_UNKNOWN_USERS", (~known).sum())
         if source == "exclude":
             task.count("EXCLUDED_ROWS_WITH_A_USER", ((rows["users"] != ABSENT) | (rows["others"] != ABSENT)).sum())
@@ -136,6 +145,7 @@ class Connect(Job[list[Stored]]):
             self._send(task, KINDS * others[kept] + FOLLOWERS, users[kept], _where(rows, kept))
 
     def _send(self, task: Task, rows: Array, columns: Array, more: dict[str, Array]) -> None:
+        """Send entries to the reducers of their rows. ``more`` has further arrays, with a value an entry."""
         keys = np.searchsorted(np.array(self.cuts[1:], np.uint32), rows, side="right").astype(np.uint32)
         given = {"rows": rows, "columns": columns, **more}
         offsets, order = _sorting(keys, self.keys)
@@ -155,7 +165,8 @@ class Connect(Job[list[Stored]]):
         rows, columns = rows[starts], columns[starts]
 
         kinds = np.where(rows < KINDS * self.users, rows % KINDS, KINDS)
-        weighed, kept = (kinds == INTERESTS) | (kinds == KINDS), weights >= _LEAST_WEIGHT
+        weighed = (kinds == INTERESTS) | (kinds == KINDS)
+        kept = weights >= _LEAST_WEIGHT
         values = np.where(weighed[kept], np.log1p(np.minimum(weights[kept], _MOST_WEIGHT)), 1.0)
         offsets = offsets_of(np.bincount(rows[kept] - np.uint32(first), minlength=last - first))
         when = np.minimum.reduceat(_filled(received, "when", -np.inf)[order], starts)[kept] if self.timed else None
@@ -168,7 +179,10 @@ class Connect(Job[list[Stored]]):
             task.count(counter, ((kinds == kind) & ((rows // KINDS < columns) | is_one_way)).sum())
 
     def _merged_weights(self, blocks: list[Block], order: Array, starts: Array) -> Array:
-        """A weight for each run of repeats, which are in input order."""
+        """One weight for each run of repeats: their sum, or the latest.
+
+        ``order`` sorts the blocks' entries, keeping repeats in input order, and ``starts`` is where each run begins.
+        """
         weights = _filled(blocks, "weights", 1.0)[order]
         if len(starts) == len(order):
             return weights
@@ -181,6 +195,7 @@ class Connect(Job[list[Stored]]):
 
 
 def _seconds(stored: StoredBlock, block: Block) -> Array:
+    """Each row's time, in seconds since 1970."""
     return times_of(stored, block) / 1e9
 
 
@@ -195,20 +210,23 @@ def _numbers(blocks: list[Block], name: str, among: pa.Array, *, loosely: bool) 
 
 
 def _sorting(keys: Array, key_count: int) -> tuple[Array, Array]:
-    """Each key's offset, and the stable order."""
+    """A stable sort by key: where each key's entries start, and the order."""
     places = np.arange(len(keys), dtype=np.uint32)
     return group_by(keys.copy(), key_count, places, places[:0])[:2]
 
 
 def _filled(blocks: list[Block], name: str, default: float) -> Array:
+    """One array of all the blocks, with ``default`` for each entry of a block that lacks it."""
     columns = [block[name] if name in block else np.full(len(block["rows"]), default) for block in blocks]
     return np.concatenate(columns, dtype=type(default))
 
 
 @dataclass(frozen=True)
 class JoinRanges(Job[None]):
+    """Joins the saved ranges into the matrix's files."""
+
     ranges: list[Location | int]
-    """A range that got no row is just its height."""
+    """Each range's file or, for one that got no entry, its number of rows."""
     users: int
     timed: bool
 
@@ -226,8 +244,11 @@ class JoinRanges(Job[None]):
 
 
 def run(context: Context[FriendSettings]) -> Facts:
-    settings, index = context.settings, context.work("user_index")
-    inputs, users, cuts = Inputs.of(context, []), index.counters["USERS"], index.facts["cuts"]
+    settings = context.settings
+    index = context.work("user_index")
+    inputs = Inputs.of(context, [])
+    users = index.counters["USERS"]
+    cuts = index.facts["cuts"]
     for counter in ("FRIENDSHIPS", "INTERESTS", "EXCLUDED_PAIRS"):
         context.count(counter, 0)
     seed = settings.seed if isinstance(settings, FriendEvaluationSettings) and not settings.test else None
@@ -261,7 +282,8 @@ def run(context: Context[FriendSettings]) -> Facts:
 
 def records(inspection: Inspection) -> Iterator[Record]:
     index = Block.read(inspection.works["user_index"].file(INDEX))
-    users, items = index.arrow("users").to_pylist(), index.arrow("items").to_pylist()
+    users = index.arrow("users").to_pylist()
+    items = index.arrow("items").to_pylist()
     work = inspection.works["connections"]
     matrix = Matrix.open((file.view() for file in work.files(MATRIX)), len(users), work.facts["directed"])
     for number, user in enumerate(users):

@@ -27,26 +27,34 @@ _USUAL_WIDTH = 11
 
 @dataclass(frozen=True)
 class PlantTrees(Job[Location]):
+    """Writes the forest. Notes where its trees end, and the seconds that a search for every profile would take."""
+
     users: list[Location]
+    """The file of the profiles' vectors, if there are any."""
     assigned: list[Location]
+    """The file of their groups, if there are any."""
     index: Location
 
     def splits(self) -> list[Location]:
         return self.users
 
     def map(self, split: Location, task: Task) -> Note:
-        users, everybody = Users.from_bytes(split.view()), Block.read(self.index).arrow("users")
+        users = Users.from_bytes(split.view())
+        everybody = Block.read(self.index).arrow("users")
         # Integer ids order differently if another input makes them text, so the profiles are numbered anew.
         numbers = numbers_of(users.ids, everybody)
         order = np.argsort(numbers, kind="stable")
         renumbered = Users.of(users.ids, users.vectors[order])
-        points, profile_of = renumbered.points(), np.full(len(everybody), ABSENT)
+        points = renumbered.points()
+        profile_of = np.full(len(everybody), ABSENT)
         profile_of[numbers[order]] = renumbered.point_of
         groups = np.ones(len(points.vectors), np.int32)
         for file in self.assigned:
             groups[renumbered.point_of] = Block.read(file)["groups"][users.point_of[order]]
 
-        ends, seconds, places = [0], 0.0, np.empty(len(groups), np.uint32)
+        ends = [0]
+        seconds = 0.0
+        places = np.empty(len(groups), np.uint32)
         with task.create(FOREST) as forest:
             for chosen in _subsets(groups):
                 task.heartbeat()
@@ -62,6 +70,7 @@ class PlantTrees(Job[Location]):
 
 
 def _subsets(groups: Array) -> Iterator[Array]:
+    """The profiles of each tree: all of them, and then each group's if there are several."""
     yield np.arange(len(groups))
     if groups.max() > 1:
         by_group = np.argsort(groups, kind="stable")

@@ -11,7 +11,7 @@ from nearkin.ingest.events.reading import Reading, read_rows
 
 
 def run(context: Context[FriendSettings]) -> Facts:
-    """No block may be lost as a header, whatever ``--header`` says."""
+    """Parse ``--exclude``. Its first row is kept as a pair whatever ``--header`` says, so that no block is lost."""
     return read_rows(context, Reading("exclude", Choices(PAIRS, keeps_first_row=context.settings.id_type != "int")))
 
 

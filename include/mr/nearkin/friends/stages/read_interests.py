@@ -13,7 +13,9 @@ from nearkin.ingest.events.settings import parse_roles
 
 
 def reading(settings: FriendSettings) -> Reading:
-    chosen, where = parse_roles(settings.interest_columns, *INTEREST_ROLES), parse_conditions(settings.interest_where)
+    """How the settings say to read the interests."""
+    chosen = parse_roles(settings.interest_columns, *INTEREST_ROLES)
+    where = parse_conditions(settings.interest_where)
     return Reading(
         "interests", Choices(INTERESTS, chosen, settings.header, where, "--interest-where"), settings.max_bad_rows
     )

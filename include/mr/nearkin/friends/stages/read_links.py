@@ -29,13 +29,16 @@ _FOLLOWS = replace(
 
 
 def reading(settings: FriendSettings) -> Reading:
-    chosen, where = parse_roles(settings.link_columns, *LINK_ROLES), parse_conditions(settings.link_where)
+    """How the settings say to read the friendships, or the follows."""
+    chosen = parse_roles(settings.link_columns, *LINK_ROLES)
+    where = parse_conditions(settings.link_where)
     source, roles = ("follows", _FOLLOWS) if settings.has_follows else ("links", LINKS)
     return Reading(source, Choices(roles, chosen, settings.header, where, "--link-where"), settings.max_bad_rows)
 
 
 def run(context: Context[FriendSettings]) -> Facts:
-    settings, links = context.settings, reading(context.settings)
+    settings = context.settings
+    links = reading(context.settings)
     if not (settings.has_follows or settings.link_columns):
         _refuse_follows(context)
     facts = read_rows(context, links)
@@ -45,8 +48,12 @@ def run(context: Context[FriendSettings]) -> Facts:
 
 
 def _refuse_follows(context: Context[FriendSettings]) -> None:
-    """Taken as friendships, they would hide everybody who could be followed back."""
-    table, files = database_table(context.settings, "links"), context.files("links")
+    """Refuse ``--links`` whose header shows them to be follows.
+
+    Taken as friendships, they would hide everybody who could be followed back.
+    """
+    table = database_table(context.settings, "links")
+    files = context.files("links")
     tables = [table] if table else filter(None, map(open_table, [*files[:5], *files[5:][-5:]]))
     for one in tables:
         columns = Columns.of(one, context.settings.header, (), _FOLLOWS.names.values()) or Columns(one, header=False)

@@ -43,7 +43,6 @@ def test_no_ticket_is_named(watch, monkeypatch, tmp_path):
 
 
 def test_an_airflow_without_kerberos_is_named(watch, monkeypatch):
-    monkeypatch.setattr("airflow.providers.apache.hdfs.hooks.webhdfs._kerberos_security_mode", False)
     monkeypatch.setenv("AIRFLOW__CORE__SECURITY", "")
     with pytest.raises(PermissionError, match=r"set Airflow's \[core\] security = kerberos"):
         watch().exists()

@@ -1,6 +1,6 @@
 """Looks at HDFS through an Airflow connection, as sensors do. Only absence reads as "not there"."""
 
-# The provider needs a compiler, so types are also checked where it is not installed.
+# The provider, which brings hdfs, needs a compiler, so types are also checked where it is not installed.
 # mypy: disable-error-code="import-not-found, import-untyped, arg-type, misc, override"
 
 import errno
@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, Self
 
-from airflow.providers.apache.hdfs.hooks.webhdfs import WebHDFSHook
 from airflow.sdk import BaseHook, conf
 from airflow.sdk.exceptions import AirflowNotFoundException
-from hdfs import HdfsError
+from hdfs import HdfsError, InsecureClient
+from requests import Session
 from requests.exceptions import SSLError
 
 from nearkin.errors import InputError
@@ -29,21 +29,32 @@ _DEFAULT_TLS_PORT = 9871
 logging.getLogger("hdfs.client").setLevel(logging.WARNING)
 
 
-class _NameNode(WebHDFSHook):
-    """The provider's login and TLS for one host. Its own search for a host hangs on a silent one, and hides errors."""
+class _NameNode:
+    """A client for one host of a connection, whose fields and extras mean what they do to the provider.
+
+    The provider's hook can't serve: its search for a host hangs on a silent one and hides errors, and by default it
+    accepts any certificate.
+    """
 
     def __init__(self, connection: Any, host: str) -> None:
-        super().__init__(connection.conn_id)
-        # The provider would accept any certificate.
-        extras = {"verify": True} | connection.extra_dejson
-        port = connection.port or (_DEFAULT_TLS_PORT if extras.get("use_ssl") else _DEFAULT_PORT)
-        self.address = f"{host}:{port}"
-        self.client = self._get_client(
-            host, port, connection.login, connection.password, connection.schema or None, extras
-        )
+        extras, session = connection.extra_dejson, Session()
+        uses_tls = str(extras.get("use_ssl") or False).lower() != "false"
+        self.address = f"{host}:{connection.port or (_DEFAULT_TLS_PORT if uses_tls else _DEFAULT_PORT)}"
+        url = f"{'https' if uses_tls else 'http'}://{self.address}/{connection.schema or ''}".rstrip("/")
+        if connection.password is not None:
+            session.auth = connection.login, connection.password
+        if certificate := extras.get("cert"):
+            session.cert = (certificate, extras["key"]) if extras.get("key") else certificate
+        session.cookies.update(extras.get("cookies") or {})
+        session.headers.update(extras.get("headers") or {})
         # Requests lets REQUESTS_CA_BUNDLE overrule a session's choice, but not a request's.
-        session = self.client._session
-        session.request = partial(session.request, verify=extras["verify"])
+        session.request = partial(session.request, verify=extras.get("verify", True))  # type: ignore[method-assign]
+        if conf.get("core", "security") == "kerberos":
+            from hdfs.ext.kerberos import KerberosClient
+
+            self.client = KerberosClient(url, session=session)
+        else:
+            self.client = InsecureClient(url, user=connection.login, session=session)
 
 
 class NameNodes:

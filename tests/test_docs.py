@@ -1,5 +1,6 @@
 import re
 
+from nearkin.app.pipelines import PIPELINES
 from tests.conftest import PROJECT
 
 PAGES = [*PROJECT.glob("*.md"), *(PROJECT / "docs").rglob("*.md")]
@@ -31,3 +32,8 @@ def test_every_link_leads_somewhere():
 
 def test_the_readme_lists_every_page():
     assert set(PAGES) - {target for target, _ in links(PROJECT / "README.md")} == {PROJECT / "README.md"}
+
+
+def test_every_table_is_listed():
+    tables = {table for pipeline in PIPELINES.values() for stage in pipeline.stages for table in stage.tables}
+    assert tables - set(re.findall(r"`(\w+)/`", prose(PROJECT / "docs/results.md"))) == set()

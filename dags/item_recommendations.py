@@ -6,7 +6,6 @@ After `user_vectors`, one branch counts `cooccurrence` and wraps its columns whi
 Nothing is visible before `publish`.
 
 Trigger with changed settings to try them out: the run gets its own output, and the pipeline's result stays.
-A backfill gets changed settings only with "Override parameters on existing runs" ticked.
 """
 
 from nearkin_airflow.deployment import deployments

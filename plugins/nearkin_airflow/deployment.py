@@ -90,7 +90,7 @@ class Deployment:
             schedule=NightlyTimetable(schedule, self.timezone) if schedule else None,
             catchup=False,
             max_active_runs=arguments.max_active_runs,
-            on_failure_callback=Notify(self.notifiers) if self.notifiers else None,
+            on_failure_callback=Notify(self.notifiers).of_failure if self.notifiers else None,
             tags={"nearkin", *arguments.tags},
             default_args={
                 "owner": arguments.owner,

@@ -13,8 +13,7 @@ REPLACE_RESULT = "replace_result"
 _LEADING = ("day", "similarity", "top", "nearest", "groups", "window_days")
 _REPLACE_HELP = (
     "A run with changed settings is an experiment, with its own output. Turn this on to replace the pipeline's "
-    "result instead. A backfill gets nothing from this form unless “Override parameters on existing runs” is "
-    "ticked: without that, it replaces the pipeline's results using the pipeline's own settings."
+    "result instead."
 )
 _HELP = {
     "day": "The day to compute. If empty, yesterday for a pipeline with a schedule, and no day for one without. "
@@ -24,7 +23,8 @@ _HELP = {
 _CONNECTION_HELP = "The database's connection. Only those that nearkin.toml names for this pipeline can be chosen."
 # Bounds are left to the model: the form would move a number inside them without a word.
 _CONSTRAINTS = ("enum", "format", "items")
-_OPTION = re.compile(r"(?<![\w/-])--([a-z]+(?:-[a-z]+)*)")
+_COMMAND = r"\bnearkin [a-z]+(?: [^\s,-][^\s,]*)?(?: --[^\s,]+(?: [^\s,-][^\s,]*)?)+"
+_COMMAND_OR_OPTION = re.compile(rf"{_COMMAND}|(?<![\w/-])--([a-z]+(?:-[a-z]+)*)")
 
 
 def form_settings(model: type[JobSettings]) -> dict[str, str | None]:
@@ -36,13 +36,13 @@ def connection_settings(model: type[JobSettings]) -> set[str]:
 
 
 def in_form_words(text: str, model: type[JobSettings]) -> str:
-    """Names settings as the form does, where the text names the command's options."""
+    """Names settings as the form does, where the text names the command's options. A whole command stays as it is."""
 
     def rename(option: re.Match[str]) -> str:
-        name = option[1].replace("-", "_")
+        name = (option[1] or "").replace("-", "_")
         return name if name in model.model_fields else option[0]
 
-    return _OPTION.sub(rename, text)
+    return _COMMAND_OR_OPTION.sub(rename, text)
 
 
 def form_params(model: type[JobSettings], values: Mapping[str, Any], connections: Sequence[str]) -> dict[str, Param]:

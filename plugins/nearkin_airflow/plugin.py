@@ -6,6 +6,8 @@ from typing import Any
 
 from airflow.plugins_manager import AirflowPlugin
 
+from nearkin_airflow.backfills import listener
+from nearkin_airflow.backfills.dialog import RequireForm
 from nearkin_airflow.links import AIRFLOW_APP, PAGE_PREFIX, airflow_url, page_url
 from nearkin_airflow.timetable import NightlyTimetable
 
@@ -32,6 +34,8 @@ async def menu_script(scope: Any, receive: Any, send: Any) -> None:
 class NearkinPlugin(AirflowPlugin):
     name = "nearkin"
     timetables = [NightlyTimetable]  # noqa: RUF012
+    listeners = [listener]  # noqa: RUF012
+    fastapi_root_middlewares = [{"name": "Nearkin's backfills", "middleware": RequireForm}]  # noqa: RUF012
     fastapi_apps = [  # noqa: RUF012
         {"name": "Nearkin", "app": LazyPage(), "url_prefix": PAGE_PREFIX},
         {"name": "Nearkin's menu entry", "app": menu_script, "url_prefix": _MENU_PREFIX},

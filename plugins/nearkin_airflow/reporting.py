@@ -1,4 +1,4 @@
-"""What a task tells those who watch it: a stage's progress, and why it isn't done."""
+"""What a task tells those who watch it: what its run is, a stage's progress, and why it isn't done."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -14,19 +14,23 @@ from airflow.sdk.exceptions import (
     AirflowSkipException,
 )
 
+from nearkin.app.config import Config
 from nearkin.contract.progress import Progress
-from nearkin.errors import InputError, NearkinError, RefusalError
+from nearkin.errors import BeforeInputError, InputError, NearkinError, RefusalError
 from nearkin_airflow.deployment import Deployment
 from nearkin_airflow.form import in_form_words
-from nearkin_airflow.request import day_of, is_experiment
+from nearkin_airflow.purpose import PURPOSE_KEY, Purpose
+from nearkin_airflow.request import MistakeError, Request, day_of, read_request
 from nearkin_airflow.trouble import TROUBLE_KEY, Kind, Trouble
 
 _SECONDS_BETWEEN_LINES = 5
+_ASKED_BY_A_PERSON = "manual", "backfill"
 
 
 class LogProgress(Progress):
-    def __init__(self, log: Any, on_link: Callable[[str], None]) -> None:
+    def __init__(self, log: Any, deployment: Deployment, on_link: Callable[[str], None]) -> None:
         self._log = log
+        self._model = deployment.pipeline.settings
         self._on_link = on_link
         self._last_line = ""
         self._next_time = 0.0
@@ -39,37 +43,60 @@ class LogProgress(Progress):
             self._last_line, self._next_time = line, time.monotonic() + _SECONDS_BETWEEN_LINES
 
     def tell(self, message: str) -> None:
-        self._log.info("%s", message)
+        self._log.info("%s", in_form_words(message, self._model))
 
     def link(self, url: str) -> None:
         self._log.info("Running at %s", url)
         self._on_link(url)
 
 
+def take_request(deployment: Deployment, site: Config, context: Context) -> Request:
+    """Reads the run's request, and records its purpose. A run whose request can't be read is the pipeline's own."""
+    dag_run = context["dag_run"]
+    try:
+        request = read_request(deployment, site, dag_run)
+    except Exception:
+        day = None
+        with suppress(InputError):
+            asked = (dag_run.conf or {}).get("day")
+            day = day_of(dag_run, asked, deployment.timezone, scheduled=bool(deployment.entry.schedule))
+        _record(context, Purpose("own", day.isoformat() if day else None))
+        raise
+    _record(context, request.purpose)
+    return request
+
+
 @contextmanager
-def reporting_trouble(deployment: Deployment, context: Context) -> Iterator[None]:
-    """Leaves a failure's cause in XCom. Bad input is not retried."""
+def reporting_trouble(deployment: Deployment, context: Context, log: Any) -> Iterator[None]:
+    """Leaves a failure's cause in XCom and in a line of the log. Bad input is not retried."""
     try:
         yield
     except (AirflowRescheduleException, AirflowSkipException):
         raise
     except InputError as error:
         message = in_form_words(str(error), deployment.pipeline.settings)
-        report(deployment, context, "refused" if isinstance(error, RefusalError) else "failed", message)
+        # Airflow's log shows the first error too, whatever is raised from it.
+        error.args = (message,)
+        # It wraps a line, but cuts an exception's message off at the window's edge.
+        log.error("%s", message)
+        report(context, "refused" if isinstance(error, RefusalError) else "failed", message)
+        # A request that another DAG sent has nobody watching it.
+        if isinstance(error, MistakeError | BeforeInputError) and context["dag_run"].run_type in _ASKED_BY_A_PERSON:
+            _record(context, Purpose("mistake"))
         raise AirflowFailException(message) from None
     except (NearkinError, OSError, AirflowSensorTimeout) as error:
-        report(deployment, context, "failed", str(error))
+        log.error("%s", error)
+        report(context, "failed", str(error))
         raise
     except Exception as error:
         # A library's message may hold a password, which Airflow masks only in logs.
-        report(deployment, context, "failed", f"{type(error).__name__}. The task's log has the details.")
+        report(context, "failed", f"{type(error).__name__}. The task's log has the details.")
         raise
 
 
-def report(deployment: Deployment, context: Context, kind: Kind, message: str) -> None:
-    dag_run, day = context["dag_run"], None
-    with suppress(InputError):
-        asked = (dag_run.conf or {}).get("day")
-        day = day_of(dag_run, asked, deployment.timezone, scheduled=bool(deployment.entry.schedule))
-    trouble = Trouble(kind, message, day.isoformat() if day else None, is_experiment(deployment, dag_run))
-    context["ti"].xcom_push(TROUBLE_KEY, asdict(trouble))
+def report(context: Context, kind: Kind, message: str) -> None:
+    context["ti"].xcom_push(TROUBLE_KEY, asdict(Trouble(kind, message)))
+
+
+def _record(context: Context, purpose: Purpose) -> None:
+    context["ti"].xcom_push(PURPOSE_KEY, asdict(purpose))

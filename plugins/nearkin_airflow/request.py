@@ -8,11 +8,19 @@ from difflib import get_close_matches
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from pydantic_core import to_jsonable_python
+
 from nearkin.app.config import Config
 from nearkin.contract.settings import GUARDS, RESOURCES, JobSettings
-from nearkin.errors import InputError, NearkinError
+from nearkin.errors import InputError
+from nearkin.runs.retention import today
 from nearkin_airflow.deployment import Deployment
 from nearkin_airflow.form import REPLACE_RESULT, connection_settings, form_settings, from_form
+from nearkin_airflow.purpose import Purpose
+
+
+class MistakeError(InputError):
+    """The request is at fault, and not the pipeline or its input."""
 
 
 @dataclass(frozen=True)
@@ -20,11 +28,31 @@ class Request:
     settings: JobSettings
     """With absolute paths."""
     changed: list[str]
-    """The settings that differ from the pipeline's, and can change the result."""
-    is_experiment: bool
+    """The settings that were given other values than the pipeline's, and can change the result."""
+    experiment: str | None
+    """Its name, if the run is one."""
+
+    @property
+    def purpose(self) -> Purpose:
+        day = self.settings.day.isoformat() if self.settings.day else None
+        return Purpose("experiment" if self.experiment else "own", day, self.experiment)
 
 
 def read_request(deployment: Deployment, site: Config, dag_run: Any) -> Request:
+    """By today's configuration. Raises ``MistakeError`` for what was typed amiss."""
+    try:
+        request = _read(deployment, site, dag_run)
+    except InputError as error:
+        if dag_run.conf or dag_run.partition_key:
+            raise MistakeError(str(error)) from None
+        raise
+    day, zone = request.settings.day, request.settings.timezone
+    if day and day > (now := today(zone)):
+        raise MistakeError(f"The day {day} is after today, {now} in {zone}.")
+    return request
+
+
+def _read(deployment: Deployment, site: Config, dag_run: Any) -> Request:
     model = deployment.pipeline.settings
     offered = form_settings(model)
     given = dict(dag_run.conf or {})
@@ -43,34 +71,27 @@ def read_request(deployment: Deployment, site: Config, dag_run: Any) -> Request:
     day = {"day": day_of(dag_run, asked.get("day"), deployment.timezone, scheduled=bool(deployment.entry.schedule))}
     settings = model.parse(site.rooted(model, {"output": deployment.values["output"]} | asked) | day)
     usual = model.parse(site.rooted(model, deployment.values) | day)
-    changed = [
+    differing = [
         name
         for name, section in offered.items()
         if section not in (RESOURCES.title, GUARDS.title)
         and name != "output"
         and getattr(settings, name) != getattr(usual, name)
     ]
+    # Some settings follow from others, as those of a model do from its similarity.
+    defaults = {name: to_jsonable_python(model.model_fields[name].default, fallback=str) for name in differing}
+    typed, written = defaults | asked, defaults | deployment.values
+    changed = [name for name in differing if typed[name] != written[name]] or differing
     output, own = site.locate(settings.output), site.locate(usual.output)
     if not (output.holds(own) and own.holds(output)):
         _refuse_others_output(site, settings.output)
-        return Request(settings, changed, is_experiment=True)
-    if changed and not replace:
-        values = json.dumps(settings.model_dump(mode="json", include=set(changed)), sort_keys=True)
+    elif differing and not replace:
+        values = json.dumps(settings.model_dump(mode="json", include=set(differing)), sort_keys=True)
         name = f"{'-'.join(changed[:3])}-{hashlib.sha256(values.encode()).hexdigest()[:8]}"
         settings = settings.model_copy(update={"output": site.under_root(f"{deployment.experiments.folder}/{name}")})
-    return Request(settings, changed, is_experiment=bool(changed) and not replace)
-
-
-def is_experiment(deployment: Deployment, dag_run: Any) -> bool:
-    """Also of a run whose settings are refused. The pipeline's own were checked when its DAG was loaded."""
-    if not dag_run.conf:
-        return False
-    try:
-        return read_request(deployment, deployment.config, dag_run).is_experiment
-    except InputError:
-        return dag_run.conf.get(REPLACE_RESULT) is not True
-    except (NearkinError, OSError):
-        return False
+    else:
+        return Request(settings, changed, None)
+    return Request(settings, changed, deployment.experiments.name_of(deployment.config.locate(settings.output)))
 
 
 def requested_at(dag_run: Any) -> datetime:

@@ -8,6 +8,7 @@ from typing import Any
 from airflow.sdk import conf
 
 from nearkin.app.config import Config
+from nearkin.errors import InputError
 from nearkin.storage import Location
 from nearkin.storage.buckets.login import Login
 from nearkin_airflow.hooks.connections import bucket_login
@@ -16,9 +17,14 @@ _FILE = "nearkin.toml"
 
 
 def load_config() -> Config:
-    """The file that ``NEARKIN_CONFIG`` names, or else ``nearkin.toml`` beside the DAGs' folder."""
-    named = os.environ.get("NEARKIN_CONFIG")
-    return _Site.load(Path(named) if named else Path(conf.get("core", "dags_folder")).expanduser().parent / _FILE)
+    """The file that ``NEARKIN_CONFIG`` names, or else ``nearkin.toml`` beside the DAGs' folder, or else inside it."""
+    if named := os.environ.get("NEARKIN_CONFIG"):
+        return _Site.load(Path(named))
+    dags = Path(conf.get("core", "dags_folder")).expanduser()
+    for file in (dags.parent / _FILE, dags / _FILE):
+        if file.exists():
+            return _Site.load(file)
+    raise InputError(f"There is no {_FILE} in {dags.parent} or in {dags}. Put it there, or name it in NEARKIN_CONFIG.")
 
 
 def for_sensors(config: Config) -> Config:

@@ -12,5 +12,3 @@ Kind = Literal["waiting", "refused", "failed"]
 class Trouble:
     kind: Kind
     message: str
-    day: str | None = None
-    is_experiment: bool = False

@@ -1,5 +1,6 @@
 """The page in this process, beside a stand-in for Airflow's REST API. ``test_page_live`` has the real one."""
 
+from dataclasses import asdict
 from datetime import UTC, datetime
 from html.parser import HTMLParser
 from xml.etree.ElementTree import TreeBuilder
@@ -68,6 +69,8 @@ class Visitor:
         api.get("/api/v2/dags/{dag}/dagRuns")(self._runs)
         api.get("/api/v2/dags/{dag}/dagRuns/{run}/taskInstances")(self._tasks)
         api.get("/api/v2/dags/{dag}/dagRuns/{run}/taskInstances/{task}/xcomEntries/trouble")(self._trouble)
+        api.get("/api/v2/dags/{dag}/dagRuns/{run}/taskInstances/~/xcomEntries")(self._recorders)
+        api.get("/api/v2/dags/{dag}/dagRuns/{run}/taskInstances/plan/xcomEntries/nearkin_purpose")(self._purpose)
         api.mount(PAGE_PREFIX, LazyPage())
         self.client = TestClient(api)
 
@@ -76,11 +79,11 @@ class Visitor:
         assert page.status == status, page.text()
         return page
 
-    def add_run(self, dag, day, state, task=None, trouble=None, run_type="scheduled", ended=None, **conf):
-        """``task`` is the name and state of the one that holds it up."""
+    def add_run(self, dag, day, state, task=None, trouble=None, run_type="scheduled", ended=None, was=None, **conf):
+        """``task`` is the name and state of the one that holds it up, and ``was`` the purpose that it recorded."""
         now = (ended or datetime.now(UTC)).isoformat()
         times = {"run_after": now, "queued_at": now, "end_date": now, "logical_date": None}
-        run = {"dag_run_id": f"run{len(self.runs)}", "state": state, "run_type": run_type, "conf": conf}
+        run = {"dag_run_id": f"run{len(self.runs)}", "state": state, "run_type": run_type, "conf": conf, "was": was}
         self.runs.append(run | times | {"dag": dag, "partition_key": day and str(day), "task": task, "left": trouble})
 
     def _runs(self, dag, request: Request):
@@ -90,6 +93,12 @@ class Visitor:
     def _tasks(self, run):
         task = self.runs[int(run[3:])]["task"]
         return {"task_instances": [{"task_id": task[0], "state": task[1]}] if task else []}
+
+    def _recorders(self, run):
+        return {"xcom_entries": [{"task_id": "plan"}] if self.runs[int(run[3:])]["was"] else []}
+
+    def _purpose(self, run):
+        return {"value": asdict(self.runs[int(run[3:])]["was"])}
 
     def _trouble(self, run):
         if not (left := self.runs[int(run[3:])]["left"]):

@@ -70,7 +70,7 @@ def test_only_airflows_public_interface_is_imported():
         "airflow.timetables.base",
         "airflow.timetables.trigger",
         "airflow.dag_processing.bundles.local",
-        "airflow.providers.apache.hdfs.hooks.webhdfs",
+        "airflow.listeners",
     }
     files = [*PROJECT.glob("plugins/**/*.py"), *PROJECT.glob("dags/*.py")]
     nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text()))]

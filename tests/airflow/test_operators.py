@@ -8,12 +8,14 @@ from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
+from airflow.sdk import BaseNotifier, BaseXCom
 from airflow.sdk.exceptions import AirflowFailException, AirflowRescheduleException, AirflowSkipException
 
 from nearkin.app.config import Config
 from nearkin.app.outputs import experiments_of
 from nearkin_airflow.deployment import Deployment
 from nearkin_airflow.operators import PlanOperator
+from nearkin_airflow.purpose import PURPOSE_KEY, Purpose
 from nearkin_airflow.sensors import InputSensor
 from nearkin_airflow.trouble import TROUBLE_KEY, Trouble
 from nearkin_airflow.wiring import publish_after, stages_after
@@ -28,7 +30,28 @@ export = [{ to = "all.csv" }, { name = "daily", to = "{day}.csv" }]
 [pipelines.undated]
 kind = "user_distances"
 settings.input = "profiles"
+[pipelines.nightly]
+kind = "user_distances"
+schedule = "0 2 * * *"
+settings.input = "profiles"
+[pipelines.shop]
+kind = "item_recommendations"
+settings.input = "orders.csv"
+[notify]
+notifier = "tests.airflow.test_operators.Recorder"
 """
+SENT = []
+
+
+class Recorder(BaseNotifier):
+    template_fields = ("text",)
+
+    def __init__(self, text):
+        super().__init__()
+        self.text = text
+
+    def notify(self, context):
+        SENT.append(self.text)
 
 
 class Run:
@@ -40,6 +63,7 @@ class Run:
             publish_after(stages_after(plan, deployment), deployment)
         self.stages = [stage.name for stage in deployment.pipeline.stages]
         self.xcom, self.events = defaultdict(dict), defaultdict(Mock)
+        self.running = 1
         self.dag_run = SimpleNamespace(
             conf=conf,
             run_type=run_type,
@@ -52,11 +76,14 @@ class Run:
     def context(self, task):
         instance = SimpleNamespace(
             run_id="run",
+            task_id=task,
+            log_url=f"/log/{task}",
+            get_dr_count=lambda dag_id, states: self.running,
             get_first_reschedule_date=lambda context: None,
             xcom_push=self.xcom[task].__setitem__,
             xcom_pull=lambda task_ids, key="return_value": self.xcom[task_ids].get(key),
         )
-        return {"ti": instance, "dag_run": self.dag_run, "outlet_events": self.events}
+        return {"ti": instance, "dag": self.dag, "dag_run": self.dag_run, "outlet_events": self.events}
 
     def execute(self, *tasks):
         for task in tasks:
@@ -70,6 +97,7 @@ class Run:
 @pytest.fixture
 def root(tmp_path):
     (tmp_path / "nearkin.toml").write_text(CONFIG)
+    SENT.clear()
     return tmp_path
 
 
@@ -78,8 +106,8 @@ def users_in(file):
         return len({user for _, *pair in list(csv.reader(lines))[1:] for user in pair})
 
 
-@pytest.mark.parametrize("run_type", ["scheduled", "asset_triggered"])
-def test_an_undated_result_is_guarded_when_nobody_watches(root, run_type):
+@pytest.mark.parametrize("run_type", ["scheduled", "manual"])
+def test_an_undated_result_is_guarded_however_it_was_started(root, run_type):
     write_profiles(root / "profiles", 120)
     Run(root, "undated", run_type).publish()
     write_profiles(root / "profiles", 10)
@@ -109,8 +137,8 @@ def test_after_a_rollback_the_export_takes_the_withdrawn_rows_out(root, nearkin)
     nearkin("rollback", root / "results/near")
     runs[1].execute("export")
     assert users_in(root / "all.csv") == 4
-    with pytest.raises(AirflowSkipException, match="2026-03-02 has been withdrawn"):
-        runs[1].execute("export_daily")
+    runs[1].execute("export_daily")
+    assert [file.name for file in root.glob("2026-*.csv")] == ["2026-03-01.csv"]
 
 
 def test_work_damaged_after_the_last_stage_is_rebuilt_for_publish(root):
@@ -128,14 +156,90 @@ def test_work_damaged_after_the_last_stage_is_rebuilt_for_publish(root):
     [
         ({"day": "2026-03-01", "input": "profils"}, "profils doesn't exist. Did you mean profiles"),
         ({"day": "2026-03-01", "input": "profils/{day}.csv"}, "profils doesn't exist"),
+        ({"day": "2026-03-01", "input": "empty"}, "empty/dt=2026-03-01/_SUCCESS doesn't exist.*doesn't wait"),
+        ({"day": "2026-03-01", "input": "profiles/{day}.csv"}, "2026-03-01.csv doesn't exist.*doesn't wait"),
+        ({"day": "2026-03-01", "nearest": 0, "replace_result": True}, "nearest can't be 0"),
         ({"day": "2999-03-01"}, "is after today"),
         ({"day": "2025-03-01"}, "Its days run from 2026-03-01 to 2026-03-01"),
     ],
 )
-def test_input_that_will_never_come_is_not_waited_for(root, conf, cause):
+def test_a_mistake_fails_at_once_and_is_recorded_as_one(root, conf, cause):
     write_profiles(root / "profiles/dt=2026-03-01", 4)
+    (root / "empty").mkdir()
+    run = Run(root, **conf)
     with pytest.raises(AirflowFailException, match=cause):
-        Run(root, **conf).execute("wait_for_input", "plan")
+        run.execute("wait_for_input")
+    assert Purpose(**run.xcom["wait_for_input"][PURPOSE_KEY]) == Purpose("mistake")
+    run.dag.on_failure_callback(run.context("wait_for_input"))
+    assert SENT == []
+
+
+def test_another_dags_bad_request_is_a_failure_that_is_told_of(root):
+    run = Run(root, run_type="operator_triggered", day="2026-03-01", nearst=2)
+    with pytest.raises(AirflowFailException):
+        run.execute("wait_for_input")
+    run.dag.on_failure_callback(run.context("wait_for_input"))
+    assert [text.splitlines()[0] for text in SENT] == ["Nearkin: near for 2026-03-01 failed in wait_for_input"]
+
+
+@pytest.mark.parametrize(
+    ("name", "run_type", "running", "waits"),
+    [
+        ("nightly", "manual", 3, True),
+        ("nightly", "manual", 4, False),
+        ("nightly", "scheduled", 4, True),
+        ("nightly", "backfill", 4, True),
+        ("near", "manual", 4, True),
+    ],
+)
+def test_a_triggered_run_never_waits_in_the_last_place_of_a_schedule(root, name, run_type, running, waits):
+    run = Run(root, name, run_type, day="2026-03-01")
+    run.running = running
+    with pytest.raises(AirflowRescheduleException if waits else AirflowFailException):
+        run.execute("wait_for_input")
+
+
+def test_a_refusal_is_a_line_of_the_log_and_a_forced_night_is_flagged(root, monkeypatch):
+    log = Mock()
+    monkeypatch.setattr("nearkin_airflow.operators.PublishOperator.log", log)
+    for day, users in (("2026-03-01", 120), ("2026-03-02", 10)):
+        write_profiles(root / f"profiles/dt={day}", users)
+    usual = Run(root, day="2026-03-01").publish()
+    with pytest.raises(AirflowFailException) as refusal:
+        Run(root, day="2026-03-02").publish()
+    log.error.assert_called_once_with("%s", str(refusal.value))
+    assert "--" not in f"{refusal.value} {refusal.value.__context__}"
+
+    forced = Run(root, day="2026-03-02", force=True).publish()
+    flags = forced.xcom["publish"]["flags"]
+    assert usual.xcom["publish"]["flags"] == [] and "serves 10 users" in " ".join(flags)
+    assert [call.args[1] for call in log.warning.call_args_list if call.args[0] == "Flagged: %s"] == flags
+    for run in (usual, forced):
+        (callback,) = run.dag.get_task("publish").on_success_callback
+        callback(run.context("publish"))
+    assert [f"Nearkin: near for 2026-03-02 was published, but flagged\n{' '.join(flags)}\n/log/publish"] == SENT
+
+
+@pytest.mark.parametrize(("conf", "count"), [({}, 1), ({"nearest": 2}, 0)])
+def test_a_failure_is_told_of_though_its_task_has_left_the_dag(root, monkeypatch, conf, count):
+    write_profiles(root / "profiles/dt=2026-03-01", 4)
+    run = Run(root, day="2026-03-01", **conf).execute("plan")
+    monkeypatch.setattr(BaseXCom, "get_one", lambda key, task_id, **_: run.xcom[task_id].get(key))
+    run.dag.on_failure_callback({"dag": run.dag, "run_id": "run", "reason": "task_failure"})
+    assert [text.splitlines()[::2] for text in SENT] == count * [
+        ["Nearkin: near for 2026-03-01 failed", "http://localhost:8080/dags/near/runs/run"]
+    ]
+
+
+def test_an_experiment_is_recorded_and_its_tasks_link_to_it(root):
+    write_profiles(root / "profiles/dt=2026-03-01", 4)
+    tasks = "wait_for_input", "plan", "preparevectors", "preparevectors_committed"
+    run = Run(root, day="2026-03-01", nearest=2).execute(*tasks)
+    (name,) = [folder.name for folder in (root / "experiments/near").iterdir()]
+    assert {Purpose(**run.xcom[task][PURPOSE_KEY]) for task in tasks[:2]} == {Purpose("experiment", "2026-03-01", name)}
+    for task in map(run.dag.get_task, tasks):
+        (link,) = task.operator_extra_links
+        assert link.get_link(task, ti_key=None) == f"/nearkin/near?day=2026-03-01&experiment={name}"
 
 
 def test_a_task_that_is_not_done_says_why(root, monkeypatch):
@@ -146,10 +250,9 @@ def test_a_task_that_is_not_done_says_why(root, monkeypatch):
         return Trouble(**run.xcom[task][TROUBLE_KEY])
 
     waiting = f"Waiting for {root}/profiles/dt=2026-03-01/_SUCCESS"
-    assert trouble("wait_for_input", AirflowRescheduleException) == Trouble("waiting", waiting, "2026-03-01", False)
-    assert trouble("wait_for_input", AirflowRescheduleException, nearest=2).is_experiment
+    assert trouble("wait_for_input", AirflowRescheduleException) == Trouble("waiting", waiting)
     slip = trouble("wait_for_input", AirflowFailException, nearest=0)
-    assert (slip.kind, slip.is_experiment) == ("failed", True) and "nearest can't be 0" in slip.message
+    assert slip.kind == "failed" and "nearest can't be 0" in slip.message
     monkeypatch.setattr("nearkin.runs.plan.Plan.make", Mock(side_effect=RuntimeError("password=hunter2")))
     assert trouble("plan", RuntimeError).message == "RuntimeError. The task's log has the details."
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from nearkin_airflow.purpose import Purpose
 from tests.airflow.harness import write_profiles
 from tests.airflow.page_visits import Visitor, words
 from tests.airflow.shared import NOON, TODAY
@@ -85,7 +86,7 @@ def test_the_last_run_is_described_with_its_cause(visitor, output, state, task, 
     visitor.add_run("near", ago(0), state, task, trouble)
     # Neither a later backfill of an old day nor an experiment takes its place.
     visitor.add_run("near", ago(3), "success", run_type="backfill")
-    visitor.add_run("near", ago(0), "success", run_type="manual", nearest=2)
+    visitor.add_run("near", ago(0), "success", run_type="manual", was=Purpose("experiment", ago(0), "x"), nearest=2)
     page = visitor.open("near")
     assert page.badges() == ["1 day behind", badge]
     assert [words(cause) for cause in page.all("p[@class='cause']")] == ([trouble[1]] if trouble else [])
@@ -96,9 +97,52 @@ def test_the_last_run_is_described_with_its_cause(visitor, output, state, task, 
 
 def test_failures_that_dont_concern_the_pipeline_leave_it_green(visitor):
     visitor.add_run("near", ago(0), "failed", ended=datetime.now(UTC) - timedelta(1))
-    visitor.add_run("near", ago(0), "failed", run_type="manual", nearest=2)
+    visitor.add_run("near", ago(0), "failed", run_type="manual", was=Purpose("experiment", ago(0), "x"), nearest=2)
+    for day in (ago(-5), ago(30)):
+        visitor.add_run("near", day, "failed", run_type="manual", was=Purpose("mistake"))
+    # These haven't recorded anything: the first never got to, and the second is still to start.
     visitor.add_run("near", ago(0), "failed", run_type="manual", nearst=2)
-    assert visitor.open("near").badges() == ["Fresh"]
+    visitor.add_run("near", ago(0), "queued", run_type="manual", nearest=2)
+    page = visitor.open("near")
+    assert page.badges() == ["Fresh"] and list(page.calendar()) == [ago(days) for days in (3, 2, 1, 0)]
+
+
+def test_a_run_is_judged_by_what_it_was_and_not_by_todays_configuration(visitor, output):
+    (output / f"_manifests/dt={ago(0)}.json").unlink()
+    refusal = ("publish", "failed"), ("refused", "Too few users.")
+    visitor.add_run("near", ago(0), "failed", *refusal)
+    visitor.add_run("near", ago(0), "success", run_type="manual", was=Purpose("experiment", ago(0), "x"), nearest=2)
+    visitor.add_run("near", ago(2), "failed", *refusal, "manual", was=Purpose("own", ago(2)), nearest=None)
+    (output.parents[2] / "nearkin.toml").write_text(CONFIG.replace("timezone =", "nearest = 2, timezone ="))
+    page = visitor.open("near")
+    assert page.badges() == ["1 day behind", "Refused", "Failed days"]
+    assert (page.calendar()[ago(0)], page.calendar()[ago(2)]) == ("failed", "failed")
+
+
+def test_a_failure_long_before_the_first_result_makes_no_day_missing(visitor):
+    visitor.add_run("near", ago(12), "failed", run_type="manual", was=Purpose("own", ago(12)))
+    assert [day for day, state in visitor.open("near").calendar().items() if state == "missing"] == [ago(2)]
+
+
+def test_after_a_rollback_the_day_is_withdrawn_and_not_late(visitor, output, nearkin):
+    visitor.add_run("near", ago(0), "success")
+    nearkin("rollback", output)
+    page = visitor.open("near")
+    assert page.badges() == ["Withdrawn"] and page.calendar()[ago(0)] == "withdrawn"
+    assert f"withdrew the result of {ago(0)}. The newest result is of {ago(1)}." in page.text("health")
+    nearkin("rollback", output, "--undo")
+    assert visitor.open("near").badges() == ["Fresh", "Succeeded"]
+
+
+def test_flags_are_shown_with_their_day(visitor, output):
+    for days in (0, 3):
+        file = output / f"_manifests/dt={ago(days)}.json"
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"flags": [f"<{days}> is below --min-users-share."]}))
+    assert visitor.open().badges("near") == ["Fresh", "Flagged"]
+    page = visitor.open("near", day=ago(3))
+    assert "<3> is below min_users_share." in page.text("health") and "<0>" not in page.text("health")
+    assert list(page.calendar().values()) == ["flagged", "missing", "published", "flagged"]
+    assert visitor.open("near", day=ago(1)).badges() == ["Fresh"]
 
 
 def test_a_day_with_no_result_gives_its_cause_and_the_nearest_days(visitor, output):
@@ -115,7 +159,8 @@ def test_a_day_with_no_result_gives_its_cause_and_the_nearest_days(visitor, outp
 def test_an_experiment_that_was_refused_says_why(visitor, output):
     (output.parents[1] / "experiments/near/mine").mkdir(parents=True)
     refusal = "refused", "It is below the floor."
-    visitor.add_run("near", ago(0), "failed", ("publish", "failed"), refusal, "manual", output="experiments/near/mine")
+    was = Purpose("experiment", ago(0), "mine")
+    visitor.add_run("near", ago(0), "failed", ("publish", "failed"), refusal, "manual", was=was)
     page = visitor.open("near", experiment="mine")
     assert page.badges() == ["No result", "Refused"] and refusal[1] in page.text("health")
     assert "has published nothing" in visitor.open("near/compare", against="experiment:mine").text()
@@ -170,6 +215,13 @@ def test_a_damaged_manifest_of_an_old_day_spoils_only_that_day(visitor, output):
     assert page.badges() == ["Fresh"] and page.calendar()[ago(1)] == "damaged"
     assert visitor.open("near", day=ago(1)).badges() == ["Fresh", "Damaged"]
     assert "is damaged" in visitor.open("near/compare").text()
+
+
+def test_an_older_day_with_a_damaged_table_is_marked_without_being_opened(visitor, output):
+    zero(next(output.glob(f"distances/dt={ago(1)}/*.parquet")))
+    assert list(visitor.open("near").calendar().values()) == ["published", "missing", "damaged", "published"]
+    shutil.rmtree(output / f"distances/dt={ago(3)}")
+    assert visitor.open("near", day=ago(3)).calendar()[ago(3)] == "damaged"
 
 
 def test_a_pipeline_that_cant_be_read_hides_no_other(visitor, output):

@@ -6,7 +6,9 @@ import pytest
 from nearkin.app.config import Config
 from nearkin.errors import InputError
 from nearkin_airflow.deployment import Deployment
+from nearkin_airflow.form import in_form_words
 from nearkin_airflow.request import day_of, read_request, requested_at
+from nearkin_airflow.site import load_config
 
 SMTP = "airflow.providers.smtp.notifications.smtp.SmtpNotifier"
 NOW = "2026-07-10T02:30:00+00:00"
@@ -67,17 +69,17 @@ def test_the_untouched_form_asks_for_the_pipelines_own_result(shop, tmp_path):
     assert (defaults["top"], defaults["input"]) == (5, "ratings")
     for conf in (defaults, defaults | {"threads": 1, "day": "2026-07-01", "input": ["./ratings"]}):
         asked = request(shop, **conf)
-        assert (asked.is_experiment, asked.settings.output) == (False, str(tmp_path / "data/results/shop"))
+        assert (asked.experiment, asked.settings.output) == (None, str(tmp_path / "data/results/shop"))
 
 
 def test_changed_settings_make_an_experiment(shop, tmp_path):
     three, again, four = (request(shop, top=top) for top in (3, 3, 4))
-    assert three.is_experiment
+    assert three.settings.output.endswith(f"/{three.experiment}")
     assert three.settings.output == again.settings.output != four.settings.output
     assert three.settings.output.startswith(f"{tmp_path}/data/experiments/shop/top-")
     assert request(shop, top=3, output="results/x/../shop").settings.output == three.settings.output
     replacing = request(shop, top=3, replace_result=True)
-    assert (replacing.is_experiment, replacing.settings.output) == (False, str(tmp_path / "data/results/shop"))
+    assert (replacing.experiment, replacing.settings.output) == (None, str(tmp_path / "data/results/shop"))
 
 
 @pytest.mark.parametrize(
@@ -104,6 +106,31 @@ def test_refused_requests(shop, tmp_path, conf, cause):
         request(shop, **conf)
 
 
+def test_an_experiment_is_named_for_what_was_changed(tmp_path):
+    (tmp_path / "nearkin.toml").write_text(CONFIG.replace("top = 5", 'top = 5, similarity = "auto"'))
+    shop = Deployment("shop", Config.load(tmp_path / "nearkin.toml"))
+    for conf in ({}, shop.form().dump()):
+        asked = request(shop, **conf | {"similarity": "cosine", "top": 3})
+        assert sorted(asked.changed) == sorted(asked.experiment.split("-")[:-1]) == ["similarity", "top"]
+
+
+def test_a_command_in_a_message_keeps_its_options(shop):
+    said = "Give --force, or run nearkin rollback out --day 2026-03-01, and raise --min-users-share."
+    reworded = "Give force, or run nearkin rollback out --day 2026-03-01, and raise min_users_share."
+    assert in_form_words(said, shop.pipeline.settings) == reworded
+
+
+def test_the_configuration_is_looked_for_beside_the_dags_and_then_among_them(tmp_path, monkeypatch):
+    monkeypatch.delenv("NEARKIN_CONFIG", raising=False)
+    monkeypatch.setenv("AIRFLOW__CORE__DAGS_FOLDER", str(tmp_path / "dags"))
+    (tmp_path / "dags").mkdir()
+    with pytest.raises(InputError, match=f"no nearkin.toml in {tmp_path} or in {tmp_path}/dags"):
+        load_config()
+    for folder in (tmp_path / "dags", tmp_path):
+        (folder / "nearkin.toml").write_text(CONFIG)
+        assert load_config().root == str(folder / "data")
+
+
 def test_a_slip_in_the_file_stops_the_dag_from_loading(tmp_path):
     (tmp_path / "nearkin.toml").write_text(CONFIG.replace("top = 5", "tpo = 5"))
     shop = Deployment("shop", Config.load(tmp_path / "nearkin.toml"))
@@ -113,7 +140,7 @@ def test_a_slip_in_the_file_stops_the_dag_from_loading(tmp_path):
 
 def test_the_guards_settings_make_no_experiment(shop, tmp_path):
     asked = request(shop, force=True, min_users_share=0.1, min_rows_share=0.1, guard_from=5)
-    assert (asked.is_experiment, asked.settings.force) == (False, True)
+    assert (asked.experiment, asked.settings.force) == (None, True)
     assert asked.settings.output == str(tmp_path / "data/results/shop")
     assert request(shop, top=3, force=True).settings.output == request(shop, top=3).settings.output
 
@@ -171,7 +198,7 @@ def test_a_notifier_serves_the_pipelines_that_it_names(tmp_path):
 
 
 def test_each_line_of_a_box_is_a_value(shop, tmp_path):
-    assert not request(shop, input="ratings\n").is_experiment
+    assert not request(shop, input="ratings\n").experiment
     assert request(shop, input="a \r\n\nb\n").settings.input == (str(tmp_path / "data/a"), str(tmp_path / "data/b"))
     assert request(Deployment("near", shop.config), where="x>1\ny<2").settings.where == ("x>1", "y<2")
 

@@ -30,7 +30,7 @@ def by_hand(nearkin, site, pipeline, day, *options):
 
 def backfill(live, dag_id, first, last, **options):
     dates = {"from_date": f"{first}T00:00:00Z", "to_date": f"{last}T00:00:00Z"}
-    live.call("POST", "backfills", dag_id=dag_id, dag_run_conf={}, **dates, **options)
+    live.call("POST", "backfills", dag_id=dag_id, **{"dag_run_conf": None} | dates | options)
     return {run["partition_key"]: run["dag_run_id"] for run in live.runs(dag_id, "backfill")}
 
 
@@ -302,10 +302,10 @@ def test_a_backfill_picked_in_a_browser_runs_those_days(live, page, days, tmp_pa
     page.screenshot(path=tmp_path / "dates.png")
     # The DAG stays paused, so its runs only queue.
     form.get_by_text("Unpause picked on trigger").click()
-    # The help names a box of Airflow's, so that must be there.
-    expect(form.get_by_text("Override parameters on existing runs", exact=True)).to_be_visible()
-    form.get_by_text("A backfill gets nothing from this form unless").scroll_into_view_if_needed()
-    page.screenshot(path=tmp_path / "help.png")
+    form.get_by_role("button", name="Run Backfill").click()
+    expect(form.get_by_text("Airflow drops the settings in this form")).to_be_in_viewport(timeout=60_000)
+    page.screenshot(path=tmp_path / "unticked.png")
+    form.get_by_text("Override parameters on existing runs", exact=True).click()
     with page.expect_response("**/api/v2/backfills") as created:
         form.get_by_role("button", name="Run Backfill").click()
     assert sorted(run["partition_key"] for run in live.runs("picked") if run["dag_run_id"] not in earlier) == days

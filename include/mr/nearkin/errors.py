@@ -9,6 +9,10 @@ class InputError(NearkinError):
     """Bad input or usage, which no retry mends. The message names the place, the cause and the remedy."""
 
 
+class BeforeInputError(InputError):
+    """The day that was asked for lies before the input's first."""
+
+
 class RefusalError(InputError):
     """A finished result wasn't published, because a guard or the quality gate found it suspect."""
 

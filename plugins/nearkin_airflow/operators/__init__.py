@@ -15,15 +15,16 @@ from nearkin.contract.progress import Progress
 from nearkin.engines import budget_for, open_engine
 from nearkin.engines.local.budget import fit_here
 from nearkin.engines.local.turns import turn
-from nearkin.errors import InputError
 from nearkin.runs.plan import Plan
 from nearkin_airflow.deployment import Deployment
+from nearkin_airflow.form import in_form_words
 from nearkin_airflow.handoff import PLAN_TASK, Handoff
 from nearkin_airflow.hooks.connections import with_secrets
-from nearkin_airflow.links import ResultsLink, YarnLink, page_url
+from nearkin_airflow.links import ResultsLink, YarnLink
+from nearkin_airflow.notify import FLAGS_KEY, Notify
 from nearkin_airflow.preload import refuse_stale_code
-from nearkin_airflow.reporting import LogProgress, reporting_trouble
-from nearkin_airflow.request import read_request, requested_at
+from nearkin_airflow.reporting import LogProgress, reporting_trouble, take_request
+from nearkin_airflow.request import MistakeError, requested_at
 
 if TYPE_CHECKING:
     from nearkin.contract.engine import Engine
@@ -42,17 +43,17 @@ class NearkinOperator(BaseOperator):
         raise NotImplementedError
 
     def execute(self, context: Context) -> Any:
-        with reporting_trouble(self.deployment, context):
+        with reporting_trouble(self.deployment, context, self.log):
             refuse_stale_code()
             return self.work(self.deployment.config, context)
 
-    def link_results(self, site: Config, handoff: Handoff) -> None:
-        experiment = self.deployment.experiments.name_of(site.locate(handoff.output)) if handoff.is_experiment else None
-        self.results_url = page_url(self.dag_id, day=handoff.day, experiment=experiment)
+    def handoff(self, context: Context) -> Handoff:
+        handoff = Handoff.pull(context)
+        self.results_url = handoff.results_url(self.deployment)
+        return handoff
 
     def resume(self, site: Config, context: Context) -> tuple[Plan, Handoff]:
-        handoff = Handoff.pull(context)
-        self.link_results(site, handoff)
+        handoff = self.handoff(context)
         plan = Plan.load(self.deployment.pipeline, handoff.output, handoff.plan_id, site.locate)
         plan.hold()
         return replace(plan, settings=with_secrets(plan.settings)), handoff
@@ -65,25 +66,25 @@ class PlanOperator(NearkinOperator):
         super().__init__(deployment=deployment, task_id=PLAN_TASK, **kwargs)
 
     def work(self, site: Config, context: Context) -> dict[str, Any]:
-        request, pipeline = read_request(self.deployment, site, context["dag_run"]), self.deployment.pipeline
+        request, pipeline = take_request(self.deployment, site, context), self.deployment.pipeline
         settings = with_secrets(request.settings)
         own_output = site.under_root(self.deployment.values["output"])
         plan = Plan.make(pipeline, settings, budget_for(settings, site.hadoop), site.locate, experiment_of=own_output)
         if context["dag_run"].run_type == "backfill" and not plan.depends_on_day():
             plan.release()
-            raise InputError(
+            raise MistakeError(
                 f"A backfill would give every day the same result: the input has no folders named like "
                 f"{settings.day_pattern} and no column of times. Trigger a single run instead."
             )
         for warning in plan.warnings:
-            self.log.warning("%s", warning)
-        if request.is_experiment:
+            self.log.warning("%s", in_form_words(warning, pipeline.settings))
+        if request.experiment:
             self.deployment.experiments.add(plan.output.folder)
             changed = ", ".join(request.changed) or "the output"
             self.log.info("This run changes %s, so it is an experiment: the pipeline's result stays.", changed)
         self.log.info("The result%s goes to %s", f" for {plan.day}" if plan.day else "", plan.output)
-        handoff = Handoff(plan.id, str(plan.output), plan.day, request.is_experiment, plan.fingerprints)
-        self.link_results(site, handoff)
+        handoff = Handoff(plan.id, str(plan.output), plan.day, bool(request.experiment), plan.fingerprints)
+        self.results_url = handoff.results_url(self.deployment)
         return asdict(handoff)
 
 
@@ -104,7 +105,7 @@ class ComputingOperator(NearkinOperator):
             self.job_url = url
             task.xcom_push(YarnLink().xcom_key, url)
 
-        budget, progress = plan.budget, LogProgress(self.log, show_job)
+        budget, progress = plan.budget, LogProgress(self.log, self.deployment, show_job)
         if plan.settings.in_process:
             reuse_freed_memory()
             budget = fit_here(budget, plan.settings)
@@ -154,6 +155,8 @@ class PublishOperator(ComputingOperator):
     """Makes the run's tables the result, and updates the pipeline's asset."""
 
     def __init__(self, *, deployment: Deployment, task_id: str = "publish", **kwargs: Any) -> None:
+        if deployment.notifiers:
+            kwargs.setdefault("on_success_callback", Notify(deployment.notifiers).of_flags)
         super().__init__(deployment=deployment, task_id=task_id, outlets=[deployment.asset], **kwargs)
 
     def work(self, site: Config, context: Context) -> dict[str, Any]:
@@ -168,15 +171,18 @@ class PublishOperator(ComputingOperator):
             with plan.unless_erased():
                 mend_work(plan, engine, progress)
             try:
-                manifest = publish(
-                    plan, reused, requested=requested_at(dag_run), scheduled=dag_run.run_type != "manual"
-                )
+                # A run that Airflow calls manual may come from a script, with nobody watching.
+                manifest = publish(plan, reused, requested=requested_at(dag_run), scheduled=not handoff.is_experiment)
             except SupersededError as error:
                 raise AirflowSkipException(str(error)) from None
         self.log.info("Published %s: %s", plan.output, plan.pipeline.summarise(manifest.counters))
         task.xcom_push("changes", manifest.changes)
         if changes := describe_changes(manifest.changes):
             self.log.info("%s", changes)
+        flags = [in_form_words(flag, plan.pipeline.settings) for flag in manifest.flags]
+        task.xcom_push(FLAGS_KEY, flags)
+        for flag in flags:
+            self.log.warning("Flagged: %s", flag)
         published: dict[str, Any] = {"output": handoff.output, "day": handoff.day, "tables": list(manifest.tables)}
         if handoff.is_experiment:
             # The pipeline's result hasn't changed, so its consumers must not run.

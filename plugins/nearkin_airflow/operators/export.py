@@ -10,7 +10,6 @@ from nearkin.app.config import Config, ExportConfig
 from nearkin.results.output import Output
 from nearkin.runs.days import DAY_PLACEHOLDER, fill_day
 from nearkin_airflow.deployment import Deployment
-from nearkin_airflow.handoff import Handoff
 from nearkin_airflow.hooks.connections import database_url
 from nearkin_airflow.operators import NearkinOperator
 
@@ -22,18 +21,23 @@ class ExportOperator(NearkinOperator):
 
     def work(self, site: Config, context: Context) -> str:
         from nearkin.app.exports import export
+        from nearkin.results.kept import Kept
         from nearkin.results.result import Result
 
-        handoff, wanted = Handoff.pull(context), self.wanted
+        handoff, wanted = self.handoff(context), self.wanted
         if handoff.is_experiment:
             raise AirflowSkipException("An experiment is not exported.")
         output = site.locate(handoff.output)
         day = date.fromisoformat(handoff.day) if handoff.day else None
         if wanted.to and DAY_PLACEHOLDER in wanted.to:
             target = site.locate(site.under_root(fill_day(wanted.to, day)))
-            if handoff.day not in Output(output).days():
-                raise AirflowSkipException(f"{handoff.day} has been withdrawn or has expired. {target} was left alone.")
-            return export(Result.open(output, handoff.day), target, table=wanted.table, form=wanted.format)
+            if handoff.day in Output(output).days():
+                return export(Result.open(output, handoff.day), target, table=wanted.table, form=wanted.format)
+            if handoff.day not in {one.day for one in Kept.read(Output(output)).withdrawn}:
+                raise AirflowSkipException(f"The result of {handoff.day} has expired. {target} was left alone.")
+            if (entry := target.stat()) and not entry.is_folder:
+                target.remove()
+            return f"Removed {target}: the result of {handoff.day} has been withdrawn."
         # Every day shares this target, so runs take turns, and it gets only the newest result.
         # After a rollback that is older than this run's, and replaces the withdrawn rows.
         with (output / "_export_lease").lease():

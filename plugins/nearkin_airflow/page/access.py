@@ -3,7 +3,7 @@
 from asyncio import gather
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import httpx
 from fastapi import Depends, Request
@@ -26,13 +26,18 @@ class Visit:
     not_loaded: list[str]
 
 
-async def _visit(request: Request) -> AsyncIterator[Visit]:
-    """Refuses whoever isn't logged in, or asks for a pipeline that they may not read."""
-    async with httpx.AsyncClient(
-        transport=httpx.ASGITransport(request.scope[AIRFLOW_APP]),
+def api_as_visitor(request: Request, airflow_app: Any) -> httpx.AsyncClient:
+    """A client of Airflow's REST API, with the login of whoever sent the request."""
+    return httpx.AsyncClient(
+        transport=httpx.ASGITransport(airflow_app),
         base_url=f"{request.url.scheme}://{request.url.netloc}/api/v2",
         headers=[(name, value) for name, value in request.headers.raw if name in (b"authorization", b"cookie")],
-    ) as api:
+    )
+
+
+async def _visit(request: Request) -> AsyncIterator[Visit]:
+    """Refuses whoever isn't logged in, or asks for a pipeline that they may not read."""
+    async with api_as_visitor(request, request.scope[AIRFLOW_APP]) as api:
         _require_login(request, await api.get("dags?limit=1"))
         try:
             site = await run_in_threadpool(load_config)

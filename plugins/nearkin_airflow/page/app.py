@@ -101,7 +101,7 @@ def _card(runs: Runs) -> dict[str, Any]:
 
 def _results(deployment: Deployment, address: Address, experiments: list[str]) -> Results:
     if address.experiment and address.experiment not in experiments:
-        advice = "Its folder may have been deleted. The pipeline's page lists those that exist."
+        advice = "Its run may not have begun, or its folder is gone. The pipeline's page lists those that exist."
         raise PageError(404, "There is no such experiment", advice, _start(address))
     return Results(deployment, address.experiment)
 

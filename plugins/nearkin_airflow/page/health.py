@@ -6,6 +6,7 @@ from datetime import date, datetime
 from typing import Literal
 
 from nearkin.units import counted
+from nearkin_airflow.form import in_form_words
 from nearkin_airflow.links import airflow_url
 from nearkin_airflow.page.address import Address
 from nearkin_airflow.page.responses import Link
@@ -33,7 +34,11 @@ class Notice:
 def notices(results: Results, runs: Runs, address: Address) -> list[Notice]:
     found = [*_of_results(results, runs, address)]
     described = {run.day: run for run in (runs.last, runs.by_day.get(address.day) if address.day else None) if run}
-    found += [_of_run(run) for run in described.values() if run.state == "success" or is_unsettled(run, results)]
+    found += [
+        _of_run(run)
+        for day, run in described.items()
+        if is_unsettled(run, results) or (run.state == "success" and day not in results.withdrawn_days)
+    ]
     if results.experiment:
         return found
     dag = (Link("Open the DAG", airflow_url(f"dags/{address.pipeline}")),)
@@ -58,16 +63,36 @@ def is_unsettled(run: Run, results: Results) -> bool:
 
 def _of_results(results: Results, runs: Runs, address: Address) -> Iterator[Notice]:
     result, damage = results.newest
+    newest = (result and result.manifest.day) or ""
+    # Older withdrawals are past, unless the visitor asks for their day.
+    withdrawn = sorted(day for day in results.withdrawn_days if day >= newest or (day and day == address.day))
     if damage:
         yield Notice("bad", "Damaged", "The newest result can't be read whole.", cause=damage)
     elif result is None:
         yield _no_result(results, runs, address)
     elif results.experiment:
         yield Notice("plain", "Experiment", f"Published {ago(result.manifest.published)}. No consumer sees it.")
-    else:
+    elif not withdrawn or withdrawn[-1] < max(newest, runs.due_day):
         yield _freshness(result.manifest.day, result.manifest.published, runs)
+    yield from (_withdrawal(day, results, runs) for day in reversed(withdrawn[-_MOST_DAYS_LINKED:]))
+    if (shown := results.manifest(address.day) if address.day else result and result.manifest) and shown.flags:
+        text = f"The result{f' of {shown.day}' if shown.day else ''} was published, but the guards remark on it."
+        flags = in_form_words("\n".join(shown.flags), results.deployment.pipeline.settings)
+        yield Notice("warning", "Flagged", text, cause=flags)
     if address.day not in ("", *results.days[-1:]) and (damage := results.open(address.day).damage):
         yield Notice("bad", "Damaged", f"The result of {address.day} can't be read whole.", cause=damage)
+
+
+def _withdrawal(day: str, results: Results, runs: Runs) -> Notice:
+    text = f"A rollback withdrew the {f'result of {day}' if day else 'last result'}."
+    if day in results.days or (not day and results.newest.result):
+        text += " The one that it had replaced stands again."
+    elif results.days:
+        text += f" The newest result is of {results.days[-1]}."
+    run = runs.by_day.get(day)
+    if results.deployment.entry.exports and not results.experiment:
+        text += " Exports follow when the export tasks of its run are cleared."
+    return Notice("warning", "Withdrawn", text, (Link("Open the run", run.url),) if run else ())
 
 
 def _no_result(results: Results, runs: Runs, address: Address) -> Notice:

@@ -1,5 +1,8 @@
 """What a pipeline, or one of its experiments, has published."""
 
+import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import cached_property, lru_cache
@@ -8,12 +11,16 @@ from typing import NamedTuple
 from nearkin.errors import InputError, NearkinError
 from nearkin.evaluation.published import PUBLISHED
 from nearkin.results.changes import figures_of
+from nearkin.results.kept import Kept
 from nearkin.results.manifest import Manifest
 from nearkin.results.output import Output
 from nearkin.results.result import Result
 from nearkin.storage import Location
 from nearkin.units import counted
 from nearkin_airflow.deployment import Deployment
+
+_CHECK_STANDS_SECONDS = 600
+_CHECKS_AT_ONCE = 8
 
 
 class Opened(NamedTuple):
@@ -42,11 +49,26 @@ class Results:
     def newest(self) -> Opened:
         return self._open(None) if self.days or self.output.has_result() else Opened(None)
 
+    @cached_property
+    def withdrawn_days(self) -> set[str]:
+        """Those whose last result a rollback took back. An empty one stands for a result with no day."""
+        return {one.day or "" for one in Kept.read(self.output).withdrawn}
+
+    def damaged(self, days: Iterable[str]) -> set[str]:
+        """The days whose result can't be read whole. A check stands for a while, or until its day is opened."""
+        keys = {day: (day, self._versions[day]) for day in days if day in self._versions}
+        unchecked = [day for day, key in keys.items() if key not in self._is_damaged or day == self.days[-1]]
+        with ThreadPoolExecutor(_CHECKS_AT_ONCE) as threads:
+            list(threads.map(self.open, unchecked))
+        return {day for day, key in keys.items() if self._is_damaged[key]}
+
     def open(self, day: str) -> Opened:
         """The result of that day, or else the newest."""
-        if not day or day in self.days[-1:]:
-            return self.newest
-        return self._open(day) if day in self.days else Opened(None)
+        if day not in self.days:
+            return Opened(None) if day else self.newest
+        opened = self.newest if day == self.days[-1] else self._open(day)
+        self._is_damaged[day, self._versions[day]] = bool(opened.damage)
+        return opened
 
     def manifest(self, day: str) -> Manifest | None:
         """Without its list of input files. None if there is none, or it is damaged."""
@@ -77,6 +99,11 @@ class Results:
         versions = {entry.name: entry.version for entry in entries}
         return {day: versions[file.name] for day, file in files.items() if file.name in versions}
 
+    @cached_property
+    def _is_damaged(self) -> dict[tuple[str, str], bool]:
+        """By day and its manifest's version. Visits share it."""
+        return _checks(str(self.output), int(time.monotonic() // _CHECK_STANDS_SECONDS))
+
     def _open(self, day: str | None) -> Opened:
         result = None
         try:
@@ -87,6 +114,11 @@ class Results:
         except NearkinError as error:
             return Opened(result, str(error))
         return Opened(result)
+
+
+@lru_cache(maxsize=64)
+def _checks(output: str, period: int) -> dict[tuple[str, str], bool]:
+    return {}
 
 
 @lru_cache(maxsize=512)

@@ -1,6 +1,7 @@
 """A pipeline's recent runs, and what holds them up, as Airflow's REST API tells the visitor."""
 
 from asyncio import gather
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -12,9 +13,10 @@ from airflow.timetables.base import TimeRestriction
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
 
-from nearkin.errors import InputError
+from nearkin.errors import NearkinError
 from nearkin_airflow.deployment import Deployment
 from nearkin_airflow.links import airflow_url
+from nearkin_airflow.purpose import PURPOSE_KEY, Purpose
 from nearkin_airflow.request import day_of, read_request
 from nearkin_airflow.timetable import NightlyTimetable
 from nearkin_airflow.trouble import TROUBLE_KEY, Trouble
@@ -24,6 +26,9 @@ _RECENT = 50
 _RUN_TYPES = ("backfill",), ("scheduled", "manual", "operator_triggered", "asset_triggered")
 _HELD_UP = "failed", "up_for_retry", "up_for_reschedule"
 """The states of a task that explain its run's, the most telling first."""
+_MOST_REMEMBERED = 10_000
+_remembered: dict[tuple[str, str, datetime], Purpose] = {}
+"""By DAG, run and the time when it ended. Airflow's API gives one XCom a request."""
 
 
 class _DagRun(BaseModel):
@@ -80,7 +85,8 @@ class Runs:
         )
         listed = [_DagRun(**run) for answer in answers for run in answer.raise_for_status().json()["dag_runs"]]
         state = about.raise_for_status().json()
-        by_day = await run_in_threadpool(_by_day, deployment, experiment, listed)
+        purposes = [await _purpose(api, deployment, run) for run in listed]
+        by_day = _by_day(deployment, experiment, zip(listed, purposes, strict=True))
         runs = cls(deployment, by_day, state["is_paused"], state["is_stale"] or state["has_import_errors"])
         for run in {runs.last, by_day.get(day) if day else None}:
             if run and run.state in ("failed", "running"):
@@ -103,27 +109,55 @@ class Runs:
         return max(self.by_day.values(), key=lambda run: (min(run.day, self.due_day), run.asked), default=None)
 
 
-def _by_day(deployment: Deployment, experiment: str, listed: list[_DagRun]) -> dict[str, Run]:
+def _by_day(
+    deployment: Deployment, experiment: str, listed: Iterable[tuple[_DagRun, Purpose | None]]
+) -> dict[str, Run]:
     runs = []
-    for run in listed:
-        try:
-            day, writes_to = _purpose(deployment, run)
-        except InputError:
-            # A mistyped request is its sender's concern, and says nothing of the pipeline.
-            continue
-        if writes_to == experiment:
-            url = airflow_url(f"dags/{deployment.name}/runs/{run.dag_run_id}")
-            runs.append(Run(run.dag_run_id, url, day, run.state, run.queued_at or run.run_after, run.end_date))
+    for run, purpose in listed:
+        # A mistyped request is its sender's concern, and says nothing of the pipeline.
+        if purpose and purpose.kind != "mistake" and (purpose.experiment or "") == experiment:
+            url, asked = airflow_url(f"dags/{deployment.name}/runs/{run.dag_run_id}"), run.queued_at or run.run_after
+            runs.append(Run(run.dag_run_id, url, purpose.day or "", run.state, asked, run.end_date))
     return {run.day: run for run in sorted(runs, key=lambda run: run.asked)}
 
 
-def _purpose(deployment: Deployment, run: _DagRun) -> tuple[str, str]:
-    """A run's day and its experiment. Either may be empty."""
-    if not run.conf:
-        return str(day_of(run, None, deployment.timezone, scheduled=bool(deployment.entry.schedule)) or ""), ""
-    request = read_request(deployment, deployment.config, run)
-    output = deployment.config.locate(request.settings.output)
-    return str(request.settings.day or ""), deployment.experiments.name_of(output) if request.is_experiment else ""
+async def _purpose(api: httpx.AsyncClient, deployment: Deployment, run: _DagRun) -> Purpose | None:
+    """What the run recorded. None if there is no telling."""
+    if run.run_type == "scheduled" and run.partition_key:
+        return Purpose("own", run.partition_key)
+    key = (deployment.name, run.dag_run_id, run.end_date) if run.end_date else None
+    if key in _remembered:
+        return _remembered[key]
+    tasks = f"dags/{deployment.name}/dagRuns/{quote(run.dag_run_id, safe='')}/taskInstances"
+    # The task that recorded it last has the last word.
+    found = await api.get(f"{tasks}/~/xcomEntries", params={"xcom_key": PURPOSE_KEY, "order_by": "-timestamp"})
+    entries = found.json()["xcom_entries"] if found.is_success else []
+    purpose = Purpose.first_of([await _xcom(api, f"{tasks}/{one['task_id']}", PURPOSE_KEY) for one in entries[:1]])
+    if purpose is None:
+        return await run_in_threadpool(_unrecorded, deployment, run)
+    if key:
+        if len(_remembered) >= _MOST_REMEMBERED:
+            _remembered.clear()
+        _remembered[key] = purpose
+    return purpose
+
+
+def _unrecorded(deployment: Deployment, run: _DagRun) -> Purpose | None:
+    """Only a run that is still to start will meet today's configuration. One that changes no setting needs none."""
+    conf = run.conf or {}
+    try:
+        if run.state in ("queued", "running"):
+            return read_request(deployment, deployment.config, run).purpose
+        day = day_of(run, conf.get("day"), deployment.timezone, scheduled=bool(deployment.entry.schedule))
+    except (NearkinError, OSError):
+        return None
+    return Purpose("own", day.isoformat() if day else None) if conf.keys() <= {"day"} else None
+
+
+async def _xcom(api: httpx.AsyncClient, task: str, key: str) -> Any:
+    """None if the task left none, or the visitor may not read it."""
+    answer = await api.get(f"{task}/xcomEntries/{key}")
+    return answer.json()["value"] if answer.is_success else None
 
 
 async def _obstacle(api: httpx.AsyncClient, dag: str, run: Run) -> Obstacle | None:
@@ -132,8 +166,7 @@ async def _obstacle(api: httpx.AsyncClient, dag: str, run: Run) -> Obstacle | No
     if not answer.is_success or not (tasks := answer.json()["task_instances"]):
         return None
     task = min(tasks, key=lambda task: _HELD_UP.index(task["state"]))
-    left = await api.get(f"{path}/{task['task_id']}/xcomEntries/{TROUBLE_KEY}")
+    value = await _xcom(api, f"{path}/{task['task_id']}", TROUBLE_KEY)
     # An XCom backend of the user's leaves a reference there.
-    value = left.json()["value"] if left.is_success else None
     trouble = Trouble(value["kind"], value["message"]) if isinstance(value, dict) else None
     return Obstacle(task["task_id"], task["state"], f"{run.url}/tasks/{task['task_id']}", trouble)

@@ -31,9 +31,11 @@ class NightlyTimetable(CronPartitionTimetable):
     def next_dagrun_info_v2(
         self, *, last_dagrun_info: DagRunInfo | None, restriction: TimeRestriction
     ) -> DagRunInfo | None:
-        if last_dagrun_info is not None:
-            last_dagrun_info = last_dagrun_info._replace(run_after=self._served_until(last_dagrun_info))
-        tick = super().next_dagrun_info_v2(last_dagrun_info=last_dagrun_info, restriction=restriction)
+        last = None
+        # An experiment has given up its date, and serves no tick.
+        if last_dagrun_info is not None and (start := last_dagrun_info.partition_date) is not None:
+            last = last_dagrun_info._replace(run_after=self._served_until(start, last_dagrun_info.run_after))
+        tick = super().next_dagrun_info_v2(last_dagrun_info=last, restriction=restriction)
         if tick is None:
             return None
         return self._run_for(tick.run_after.astimezone(self._zone).date() - timedelta(1), tick.run_after)
@@ -46,18 +48,16 @@ class NightlyTimetable(CronPartitionTimetable):
         for step in range((last - first).days + 1):
             yield self._run_for(first + timedelta(step), now)
 
-    def _served_until(self, last: DagRunInfo) -> pendulum.DateTime:
+    def _served_until(self, partition_date: datetime, run_after: pendulum.DateTime) -> pendulum.DateTime:
         """The moment after which ticks still need a run.
 
         Airflow's last run is that of the latest day, which may be a backfill's. A tick for an earlier day would never
         become the last, and so would run again at every parse.
         """
-        if last.partition_date is None:
-            return last.run_after
-        day = last.partition_date.astimezone(self._zone).date()
+        day = partition_date.astimezone(self._zone).date()
         over, next_over = (self._start_of(day + timedelta(step)).subtract(seconds=1) for step in (1, 2))
-        if last.run_after > over:
-            return min(last.run_after, next_over)
+        if run_after > over:
+            return min(run_after, next_over)
         # A run that was due before its day was over must not hold the schedule up.
         return min(over, pendulum.now("UTC"))
 

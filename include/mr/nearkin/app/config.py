@@ -63,7 +63,7 @@ class NotifyConfig(_Table):
     notifier: str
     """The import path of one of Airflow's notifiers."""
     arguments: dict[str, Any] = {}
-    on: tuple[Literal["refused", "failed"], ...] = ("refused", "failed")
+    on: tuple[Literal["refused", "failed", "flagged"], ...] = ("refused", "failed", "flagged")
     pipelines: tuple[str, ...] = ()
     """By default all."""
 

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 
 from nearkin.contract.inputs import InputFile
 from nearkin.contract.settings import JobSettings, Source
-from nearkin.errors import InputError
+from nearkin.errors import BeforeInputError, InputError
 from nearkin.results.output import SUCCESS
 from nearkin.runs.pipes import as_file, is_pipe
 from nearkin.runs.retention import today
@@ -84,7 +84,7 @@ def awaited(settings: JobSettings, locate: Locate) -> list[Location]:
 def _sign_of_day(location: Location, day: date, settings: JobSettings) -> Location:
     days, strays = _day_folders(location, settings.day_pattern)
     if days and day < min(days):
-        raise InputError(f"{location} has no input for {day}. Its days run from {min(days)} to {max(days)}.")
+        raise BeforeInputError(f"{location} has no input for {day}. Its days run from {min(days)} to {max(days)}.")
     entry = location.stat()
     if not days and (strays or (entry and not entry.is_folder)):
         return location

@@ -1,0 +1,1 @@
+"""Keeps Airflow's backfills from dropping a form or skipping a day in silence."""

@@ -2,12 +2,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+VENV_3.4 := var/venv-3.4
 
 .DEFAULT_GOAL := help
-.PHONY: help install install-dev install-bench demo up down test test-airflow test-install lint docs bench lock clean
+.PHONY: help install install-dev install-bench demo up down test test-airflow test-airflow-3.4 test-install lint docs bench lock clean
 
 help: ## List the targets
-	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 16
+	@grep -hE '^[a-z0-9.-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 18
 
 install: $(VENV)/.installed ## Install Nearkin and Airflow
 install-dev: $(VENV)/.installed-dev
@@ -39,6 +40,10 @@ test: install-dev ## Run the tests that need neither Airflow nor Hadoop
 
 test-airflow: install-dev ## Run the tests under a real Airflow, with its scheduler and a browser
 	$(BIN)/pytest tests/airflow -n 2 --dist loadgroup $(PYTEST_ARGS)
+
+test-airflow-3.4: ## Run a short part of those under Airflow 3.4, installed in var/
+	$(MAKE) VENV=$(VENV_3.4) $(VENV_3.4)/.installed-dev $(VENV_3.4)/.installed-airflow-3.4
+	$(VENV_3.4)/bin/pytest $(addprefix tests/airflow/test_,end_to_end.py operators.py requests.py timetable.py) $(PYTEST_ARGS)
 
 test-install: install-dev ## Install the last commit outside the checkout, and use it there
 	$(BIN)/pytest tests/install

@@ -7,7 +7,7 @@ pin() {
     uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate "$@"
 }
 
-pin pyproject.toml --extra airflow --output-file requirements.txt "$@"
+echo 'apache-airflow<3.4' | pin pyproject.toml --extra airflow --constraint - --output-file requirements.txt "$@"
 sed -i.old '1i\
 # What `make demo` needs, pinned by `make lock`. The Hadoop set is in requirements/hadoop.txt.
 ' requirements.txt
@@ -16,3 +16,9 @@ for group in dev bench; do
     pin --group "$group" --constraint requirements.txt --output-file "requirements/$group.txt" "$@"
 done
 pin pyproject.toml --extra hdfs --constraint requirements.txt "$@" | grep -vxFf requirements.txt > requirements/hadoop.txt
+# What differs under Airflow 3.4. Starting from the same pins, only those move that must.
+moved=$(mktemp)
+cp requirements.txt "$moved"
+pin pyproject.toml --extra airflow --upgrade-package 'apache-airflow>=3.4,<3.5' --output-file "$moved"
+grep -vxFf requirements.txt "$moved" > requirements/airflow-3.4.txt
+rm "$moved"

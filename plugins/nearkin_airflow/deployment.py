@@ -16,6 +16,8 @@ from nearkin.contract.settings import JobSettings, Secret
 from nearkin.errors import InputError
 from nearkin.storage import is_url
 from nearkin_airflow.form import connection_settings, form_params
+from nearkin_airflow.handoff import Handoff
+from nearkin_airflow.links import page_url
 from nearkin_airflow.notify import Notify, make_notifier
 from nearkin_airflow.site import load_config
 from nearkin_airflow.timetable import NightlyTimetable
@@ -64,6 +66,11 @@ class Deployment:
     @property
     def notifiers(self) -> list[NotifyConfig]:
         return [wanted for wanted in self.config.notify if self.name in (wanted.pipelines or self.config.pipelines)]
+
+    def results_url(self, handoff: Handoff) -> str:
+        """Where the page shows a run's result."""
+        name = self.experiments.name_of(self.config.locate(handoff.output)) if handoff.is_experiment else None
+        return page_url(self.name, day=handoff.day, experiment=name)
 
     @contextmanager
     def dag(self, about: str | None) -> Iterator[DAG]:

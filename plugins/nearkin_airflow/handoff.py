@@ -1,15 +1,11 @@
 """What the task ``plan`` hands to the later tasks of its run, through XCom."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from airflow.sdk import Context
 
 from nearkin.errors import InputError
-from nearkin_airflow.links import page_url
-
-if TYPE_CHECKING:
-    from nearkin_airflow.deployment import Deployment
 
 PLAN_TASK = "plan"
 
@@ -28,7 +24,3 @@ class Handoff:
         if not pushed:
             raise InputError(f"This run has no plan. Clear the task {PLAN_TASK} with everything downstream.")
         return cls(**pushed)
-
-    def results_url(self, deployment: "Deployment") -> str:
-        name = deployment.experiments.name_of(deployment.config.locate(self.output)) if self.is_experiment else None
-        return page_url(deployment.name, day=self.day, experiment=name)

@@ -106,6 +106,6 @@ class CommitSensor(PathSensor):
 
     def missing(self, site: Config, context: Context) -> Sequence[Location]:
         handoff = Handoff.pull(context)
-        self.results_url = handoff.results_url(self.deployment)
+        self.results_url = self.deployment.results_url(handoff)
         mark = Output(site.locate(handoff.output)).work(self.stage, handoff.fingerprints[self.stage]) / SUCCESS
         return [] if mark.exists() else [mark]

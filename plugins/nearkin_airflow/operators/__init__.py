@@ -49,7 +49,7 @@ class NearkinOperator(BaseOperator):
 
     def handoff(self, context: Context) -> Handoff:
         handoff = Handoff.pull(context)
-        self.results_url = handoff.results_url(self.deployment)
+        self.results_url = self.deployment.results_url(handoff)
         return handoff
 
     def resume(self, site: Config, context: Context) -> tuple[Plan, Handoff]:
@@ -84,7 +84,7 @@ class PlanOperator(NearkinOperator):
             self.log.info("This run changes %s, so it is an experiment: the pipeline's result stays.", changed)
         self.log.info("The result%s goes to %s", f" for {plan.day}" if plan.day else "", plan.output)
         handoff = Handoff(plan.id, str(plan.output), plan.day, bool(request.experiment), plan.fingerprints)
-        self.results_url = handoff.results_url(self.deployment)
+        self.results_url = self.deployment.results_url(handoff)
         return asdict(handoff)
 
 

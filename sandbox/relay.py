@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from ssl import SSLContext
 from threading import Lock, Thread
 
 Answer = tuple[int, dict[str, str], bytes]
@@ -23,7 +24,7 @@ class Relay:
 
 
 @contextmanager
-def relaying(endpoint: str) -> Iterator[Relay]:
+def relaying(endpoint: str, tls: SSLContext | None = None) -> Iterator[Relay]:
     relay, counting = Relay(), Lock()
 
     class Handler(BaseHTTPRequestHandler):
@@ -60,7 +61,9 @@ def relaying(endpoint: str) -> Iterator[Relay]:
         request_queue_size = 256
 
     with Server(("127.0.0.1", 0), Handler) as server:
-        relay.endpoint = f"http://127.0.0.1:{server.server_port}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        relay.endpoint = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
         Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield relay

@@ -1,4 +1,4 @@
-"""A real MariaDB and a real Redis on loopback, for modules with ``pytest_plugins = ["tests.servers"]``.
+"""A real MySQL, MariaDB and Redis on loopback, for modules with ``pytest_plugins = ["tests.servers"]``.
 
 Tests import it too, before pytest would rewrite its asserts: PYTEST_DONT_REWRITE
 """
@@ -8,7 +8,8 @@ import shutil
 import socket
 import subprocess
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from uuid import uuid4
 
 import pymysql
@@ -30,6 +31,15 @@ def free_port():
         return free.getsockname()[1]
 
 
+def make_certificates(folder):
+    """Writes an authority's, ``ca``, and one for 127.0.0.1, ``server``, with its ``server.key``."""
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={0} -keyout {0}.key -out {0}"
+    make += " -addext keyUsage=keyCertSign,digitalSignature"
+    signed = "-CA ca -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+    for command in (make.format("ca"), f"{make.format('server')} {signed}"):
+        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+
+
 @contextmanager
 def _serving(command, ready):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
@@ -44,8 +54,9 @@ def _serving(command, ready):
 
 
 @dataclass(frozen=True)
-class MariaDb:
+class MySql:
     port: int
+    folder: Path
     name: str | None = None
 
     @property
@@ -72,15 +83,49 @@ def mariadb_server(tmp_path_factory):
     options = [f"--port={port}", "--bind-address=127.0.0.1", f"--socket={folder}/s", f"--init-file={folder}/start.sql"]
     options += ["--sql-mode=", "--character-set-server=latin1", "--log-warnings=0"]
     with _serving([_program("mariadbd", "mariadb-server"), *common, *options], "ready for connections"):
-        yield MariaDb(port)
+        yield MySql(port, folder / "data")
+
+
+@pytest.fixture(scope="session")
+def mysql_server(tmp_path_factory):
+    """As strict as a managed one: every table needs a key, and every statement must suit replication."""
+    program = Path(__file__).parents[1] / "var/mysql/bin/mysqld"
+    if not program.exists():
+        install = "micromamba create -y -p var/mysql -c conda-forge mysql-server"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs MySQL: {install}")
+    folder, port = tmp_path_factory.mktemp("mysql"), free_port()
+    common = [program, "--no-defaults", f"--datadir={folder}/data", "--innodb-redo-log-capacity=8M"]
+    common += ["--performance-schema=off", "--innodb-doublewrite=off", "--innodb-flush-method=nosync"]
+    common += ["--user=root"] * (os.geteuid() == 0)
+    subprocess.run([*common, "--initialize-insecure"], check=True, capture_output=True)
+    (folder / "start.sql").write_text(
+        f"create user nearkin identified by '{PASSWORD}';\ngrant all on *.* to nearkin with grant option;\n"
+    )
+    options = [f"--port={port}", "--bind-address=127.0.0.1", f"--socket={folder}/s", f"--init-file={folder}/start.sql"]
+    options += ["--mysqlx=off", "--sql-require-primary-key", "--gtid-mode=on", "--enforce-gtid-consistency"]
+    with _serving([*common, *options], "ready for connections"):
+        yield MySql(port, folder / "data")
+
+
+def _new_database(server):
+    name = f"test_{uuid4().hex}"
+    server(f"create database {name}")
+    return replace(server, name=name)
 
 
 @pytest.fixture
 def mariadb(mariadb_server):
-    """A new, empty database."""
-    name = f"test_{uuid4().hex}"
-    mariadb_server(f"create database {name}")
-    return MariaDb(mariadb_server.port, name)
+    return _new_database(mariadb_server)
+
+
+@pytest.fixture
+def mysql(mysql_server):
+    return _new_database(mysql_server)
+
+
+@pytest.fixture(params=["mariadb", "mysql"])
+def either_mysql(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture

@@ -25,6 +25,7 @@ from nearkin.runs.plan import Plan
 from nearkin.runs.rollback import roll_back
 from nearkin.runs.swap.in_bucket import BucketSwaps
 from nearkin.storage import locate
+from nearkin.storage.buckets import pacing
 from nearkin.storage.buckets.client import Bucket
 from sandbox.bucket import SECRET
 from tests.buckets import point_at
@@ -93,6 +94,29 @@ def test_tasks_share_nothing_but_the_bucket(bucket, output, tmp_path):
         folder.rmdir()
     assert tables_of(output) == brute_force(NEW)
     assert not any(SECRET.encode() in data for data in snapshot(output).values())
+
+
+def test_no_object_is_written_too_often_where_the_store_limits_that(relay, nearkin, bucket, output, monkeypatch):
+    """Google's limit, made shorter, on the S3 server."""
+    monkeypatch.setattr(pacing, "PACED_SCHEMES", ("s3",))
+    monkeypatch.setattr(pacing, "SECONDS_APART", 0.1)
+    source, written, gaps = upload(bucket / "in.csv", NEW), {}, []
+
+    def meddle(request, pass_on):
+        if request.command == "PUT":
+            if request.path in written:
+                gaps.append(time.monotonic() - written[request.path])
+            written[request.path] = time.monotonic()
+        return pass_on()
+
+    relay.meddle = meddle
+    nearkin("recommend", source, "--output", output)
+    assert len(gaps) < 15
+    # As a new process would, it learns of the last write only from the store.
+    pacing._free_at.clear()
+    with Output(locate(str(output))).lease():
+        assert tables_of(output) == brute_force(NEW)
+    assert min(gaps) >= 0.1
 
 
 def test_a_run_that_is_cut_off_at_any_step(nearkin, bucket, output):

@@ -4,11 +4,14 @@ import io
 import json
 import os
 import pickle
+import ssl
 import subprocess
 import sys
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -16,12 +19,12 @@ import pytest
 
 from nearkin.errors import InputError, NearkinError
 from nearkin.storage import locate
-from nearkin.storage.buckets import client, clouds, lease, location
+from nearkin.storage.buckets import client, clouds, lease, location, pacing
 from nearkin.storage.buckets.login import Login
 from sandbox.bucket import SECRET
 from sandbox.relay import relaying
 from tests.buckets import point_at
-from tests.servers import free_port
+from tests.servers import free_port, make_certificates
 
 pytest_plugins = ["tests.buckets"]
 
@@ -29,6 +32,7 @@ pytest_plugins = ["tests.buckets"]
 @pytest.fixture
 def quick_retries(monkeypatch):
     monkeypatch.setattr(clouds, "_RETRIES", {"max_retries": 1})
+    monkeypatch.setattr(client, "_PATIENT_SECONDS", 0)
 
 
 def test_a_file_reads_back_whole_and_in_ranges(bucket, monkeypatch):
@@ -188,6 +192,56 @@ def test_passing_faults_are_retried_also_when_only_the_answer_is_lost(relay, buc
     assert (saved["value"], saved["lease"][0]) == (1, " ")
 
 
+def test_an_outage_is_ridden_out(relay, bucket, monkeypatch):
+    monkeypatch.setattr(clouds, "_RETRIES", {"max_retries": 1, "backoff": {"init_backoff": timedelta(0, 0.001)}})
+    monkeypatch.setattr(client, "_LONGEST_PAUSE", 0.001)
+    faults = [(status, {}, b"") for status in (503, 429, 500) for _ in range(10)] + [None] * 10
+    relay.meddle = lambda _, pass_on: faults.pop(0) if faults else pass_on()
+    (bucket / "file").write_bytes(b"here")
+    assert (faults, (bucket / "file").read_bytes()) == ([], b"here")
+    monkeypatch.setattr(client, "_PATIENT_SECONDS", 0.1)
+    relay.meddle = lambda *_: (503, {}, b"")
+    with pytest.raises(OSError, match="error 503"):
+        bucket.exists()
+
+
+def test_an_expired_token_is_named(relay, bucket):
+    relay.meddle = lambda *_: (400, {}, b"<Error><Code>ExpiredToken</Code></Error>")
+    for look in (bucket.exists, bucket.entries, bucket.read_bytes):
+        with pytest.raises(PermissionError, match="session token has expired"):
+            look()
+
+
+def test_a_private_authority(bucket, s3_endpoint, monkeypatch, tmp_path, quick_retries):
+    (bucket / "file").write_bytes(b"here")
+    make_certificates(tmp_path)
+    (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(tmp_path / "server", tmp_path / "server.key")
+
+    def read(verify=None):
+        return locate(f"{bucket}/file", log_in=lambda: Login(verify=verify)).read_bytes()
+
+    with relaying(s3_endpoint, tls) as relay:
+        point_at(monkeypatch, relay.endpoint)
+        for verify, cause in ((None, "AWS_CA_BUNDLE"), (True, "isn't trusted"), (f"{tmp_path}/none", "No such file")):
+            with pytest.raises(InputError, match=cause):
+                read(verify)
+        assert read(f"{tmp_path}/ca") == read(False) == b"here"
+        monkeypatch.setenv("AWS_CA_BUNDLE", f"{tmp_path}/ca")
+        assert read() == b"here"
+
+
+def test_a_paced_writer_keeps_nothing_that_fails_its_check(bucket, monkeypatch):
+    monkeypatch.setattr(bucket.bucket, "is_paced", True)
+    for verdicts in ([0], [1, 0]):
+        with pytest.raises(ZeroDivisionError), (bucket / "file").writing_checked(partial(_judge, verdicts)) as writer:
+            writer.write(b"erased")
+        assert not bucket.files()
+
+
+def _judge(verdicts):
+    return 1 / verdicts.pop(0)
+
+
 def test_a_lease_has_one_holder_at_a_time_however_long_it_is_held(bucket, monkeypatch):
     def increment(seconds):
         with (bucket / "lease").lease():
@@ -235,7 +289,31 @@ def test_a_forked_process_is_refused_rather_than_left_hanging(bucket):
     assert os.waitpid(child, 0)[1] == 0
 
 
-def test_googles_client_writes_on_the_condition_of_a_generation(relay):
+def on_google(relay):
+    key = {"gcs_base_url": relay.endpoint, "disable_oauth": True}
+    key |= dict.fromkeys(("client_email", "private_key", "private_key_id"), "")
+    return locate("gs://shop/file", log_in=lambda: Login(key_json=json.dumps(key)))
+
+
+def test_an_object_that_google_unpacks_is_named(relay):
+    def meddle(request, _):
+        about = b'ETag: "a"\r\nLast-Modified: Mon, 02 Mar 2026 10:00:00 GMT\r\nx-goog-stored-content-encoding: gzip'
+        request.wfile.write(b"HTTP/1.1 200 OK\r\n%s\r\nConnection: close\r\n\r\n1,2\n" % about)
+
+    relay.meddle = meddle
+    for look in (on_google(relay).exists, on_google(relay).open):
+        with pytest.raises(InputError, match="Content-Encoding: gzip"):
+            look()
+
+
+def test_a_google_key_of_another_type_is_named(monkeypatch, tmp_path):
+    (tmp_path / "key.json").write_text('{"type": "external_account"}')
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "key.json"))
+    with pytest.raises(InputError, match="of the type external_account"):
+        clouds.open_store("gs", "shop", Login())
+
+
+def test_googles_client_writes_on_the_condition_of_a_generation(relay, monkeypatch):
     """No emulator of that store runs here, so this shows only what is sent."""
     sent = []
 
@@ -246,9 +324,8 @@ def test_googles_client_writes_on_the_condition_of_a_generation(relay):
         return (412, {}, b"") if sent[-1] == "6" else (200, {"ETag": '"a"', "x-goog-generation": "7"}, b"")
 
     relay.meddle = meddle
-    key = {"gcs_base_url": relay.endpoint, "disable_oauth": True}
-    key |= dict.fromkeys(("client_email", "private_key", "private_key_id"), "")
-    file = locate("gs://shop/file", log_in=lambda: Login(key_json=json.dumps(key)))
+    monkeypatch.setattr(pacing, "SECONDS_APART", 0)
+    file = on_google(relay)
     assert file.write_if(b"", file.write_if(b"", None))
     assert file.write_if(b"", {"version": "6"}) is None
     assert sent == ["0", "7", "6"]

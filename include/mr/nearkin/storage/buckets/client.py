@@ -2,9 +2,11 @@
 
 import errno
 import os
+import random
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from typing import IO, Any, NoReturn, TypeVar
 
@@ -12,6 +14,7 @@ import obstore
 from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 
 from nearkin.errors import InputError, NearkinError
+from nearkin.storage.buckets import pacing
 from nearkin.storage.buckets.clouds import Store, open_store
 from nearkin.storage.buckets.login import LogIn
 from nearkin.storage.location import Entry
@@ -23,6 +26,8 @@ Version = dict[str, str]
 _PART_BYTES, _MOST_PARTS, _PARTS_AT_ONCE = 16 << 20, 10_000, 2
 _LARGEST_COPY = 5 << 30
 _TRIES = 3
+_PATIENT_SECONDS, _LONGEST_PAUSE = 120.0, 8.0
+_PASSING_STATUSES = ("408", "429", "500", "502", "503", "504")
 _STATUS = re.compile(r"status code: (\d{3})")
 _CODE = re.compile(r"<Code>(\w+)</Code>")
 _HOST = re.compile(r"https?://([\w.:\[\]-]+)/")
@@ -30,12 +35,19 @@ _LOGIN_FAULTS = {
     "InvalidAccessKeyId": "it doesn't know the access key",
     "SignatureDoesNotMatch": "the secret key is wrong",
     "ExpiredToken": "the session token has expired",
+    "TokenRefreshRequired": "the session token has expired",
     "InvalidToken": "the session token is wrong",
     "RequestTimeTooSkewed": "this machine's clock is wrong",
 }
 
 # obstore's threads don't survive a fork. A child that used it again would hang, and its parent too.
 _first_user: list[int] = []
+# Stores by id, since they have no hash. Silence from any other is more likely a wrong endpoint than an outage.
+_have_answered: dict[int, Store] = {}
+
+
+class _BusyError(OSError):
+    """The store answered that it can't serve the request just now."""
 
 
 class _InterruptedError(ConnectionError):
@@ -45,6 +57,8 @@ class _InterruptedError(ConnectionError):
 class Bucket:
     def __init__(self, scheme: str, name: str, log_in: LogIn) -> None:
         self._scheme, self._name, self._log_in = scheme, name, log_in
+        self.is_paced = scheme in pacing.PACED_SCHEMES
+        """Whether a second write to an object has to wait."""
 
     def __reduce__(self) -> NoReturn:
         raise InputError(f"Only the local engine reads {self._scheme}://{self._name}. Use that, or copy to HDFS.")
@@ -82,6 +96,8 @@ class Bucket:
         def fetch(store: Store, path: str) -> Fetched:
             answer = obstore.get(store, path, options=options)
             about = answer.meta
+            if self.is_paced:
+                pacing.note_write(f"{self._name}/{key}", about["last_modified"].timestamp())
             return memoryview(answer.bytes()), about["size"], _version(about)
 
         try:
@@ -100,13 +116,13 @@ class Bucket:
             content = file if size > part else file.read()
             return _version(obstore.put(store, path, content, chunk_size=part, max_concurrency=_PARTS_AT_ONCE))
 
-        return self._ask(key, upload)
+        return self._write(key, upload)
 
     def put_if(self, key: str, data: bytes | memoryview, expected: Version | None) -> Version | None:
         """Write only over that version, or with none, only if there is no object. None if the store says no."""
         mode: Any = expected or "create"
         try:
-            return _version(self._ask(key, lambda store, path: obstore.put(store, path, data, mode=mode)))
+            return _version(self._write(key, lambda store, path: obstore.put(store, path, data, mode=mode)))
         except OSError as error:
             if error.errno not in (errno.ESTALE, errno.ENOENT):
                 raise
@@ -135,12 +151,24 @@ class Bucket:
     def _store(self) -> Store:
         return open_store(self._scheme, self._name, self._log_in())
 
+    def _write(self, key: str, request: Callable[[Store, str], Answer]) -> Answer:
+        with pacing.paced(f"{self._name}/{key}") if self.is_paced else nullcontext():
+            return self._ask(key, request)
+
     def _ask(self, key: str, request: Callable[[Store, str], Answer]) -> Answer:
-        """Every request here may be repeated, also after it has had its effect."""
-        for _ in range(_TRIES - 1):
-            with suppress(_InterruptedError):
+        """Rides out an outage. Every request here may be repeated, also after it has had its effect."""
+        deadline, tries = time.monotonic() + _PATIENT_SECONDS, 0
+        while True:
+            tries += 1
+            try:
                 return self._ask_once(key, request)
-        return self._ask_once(key, request)
+            except _InterruptedError:
+                if tries >= _TRIES:
+                    raise
+            except (_BusyError, ConnectionError):
+                if id(self._store) not in _have_answered or time.monotonic() > deadline:
+                    raise
+                time.sleep(random.uniform(0.5, 1) * min(_LONGEST_PAUSE, 2**tries / 4))
 
     def _ask_once(self, key: str, request: Callable[[Store, str], Answer]) -> Answer:
         _first_user[:] = _first_user or [os.getpid()]
@@ -148,10 +176,15 @@ class Bucket:
             raise NearkinError("A forked process can't use a bucket once its parent has. Start it with spawn.")
         store = self._store
         try:
-            return request(store, key)
+            answer = request(store, key)
         except (BaseError, OSError, ValueError) as error:
             # The store's own answer may quote the key and the session token.
             failure = self._failure(f"{self._scheme}://{self._name}/{key}", error)
+        else:
+            _have_answered[id(store)] = store
+            return answer
+        if not isinstance(failure, ConnectionError):
+            _have_answered[id(store)] = store
         raise failure
 
     def _failure(self, url: str, error: Exception) -> Exception:
@@ -175,7 +208,19 @@ class Bucket:
         if isinstance(error, ValueError) or "Encountered object with invalid path" in said:
             return InputError(f"{url} is or holds a name with //, /./ or a control character, which can't be read.")
         if status:
-            return OSError(errno.EIO, f"{host} answered with the error {status} {code}".rstrip(), url)
+            busy = _BusyError if status in _PASSING_STATUSES else OSError
+            number = errno.EBADMSG if status == "400" else errno.EIO
+            return busy(number, f"{host} answered with the error {status} {code}".rstrip(), url)
+        if "InvalidCertificate" in said:
+            return InputError(
+                f"The certificate of {host} isn't trusted, has expired or is for another name. For a private "
+                "authority, name its file in AWS_CA_BUNDLE, or in the connection's extra verify."
+            )
+        if "MissingContentLength" in said:
+            return InputError(
+                f"{url} came with no length, as an object stored with Content-Encoding: gzip does when the store "
+                "unpacks it on the way. Upload it without that header, under a name that ends in .gz."
+            )
         kind = ConnectionError if " retries, " in said else _InterruptedError
         return kind(errno.EHOSTUNREACH, f"{host or 'The store'} is unreachable, or its answer can't be read", url)
 

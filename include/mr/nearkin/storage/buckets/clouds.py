@@ -2,9 +2,11 @@
 
 import errno
 import os
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -18,6 +20,7 @@ from nearkin.storage.buckets.login import Login
 Store = S3Store | GCSStore
 
 _TIMEOUT = timedelta(minutes=2)
+# These take a few seconds, and spare a large upload a new start. The client waits out what lasts longer.
 _RETRIES: Any = {"max_retries": 8, "retry_timeout": _TIMEOUT, "backoff": {"max_backoff": timedelta(seconds=5)}}
 # botocore renews credentials a quarter of an hour before they expire, and obstore asks five minutes early.
 _ASK_AGAIN = timedelta(minutes=10)
@@ -32,7 +35,12 @@ def open_store(scheme: str, bucket: str, login: Login) -> Store:
 def _shared_store(scheme: str, bucket: str, login: Login, _variables: object) -> Store:
     try:
         return _s3(bucket, login) if scheme == "s3" else _google(bucket, login)
-    except (BaseError, ValueError):
+    except (BaseError, ValueError) as error:
+        if kind := re.search(r"unknown variant `(\w+)`", str(error)):
+            raise InputError(
+                f"Can't log in to {scheme}://{bucket} with a key file of the type {kind[1]}. Give one of the type "
+                "service_account or authorized_user, or use the instance's account."
+            ) from None
         # Its own words may quote a key.
         where = "the AWS_ variables" if scheme == "s3" else "the service account's key, the GOOGLE_ variables"
         raise InputError(f"Can't log in to {scheme}://{bucket}. Check {where} and any Airflow connection.") from None
@@ -69,7 +77,22 @@ def _s3(bucket: str, login: Login) -> Store:
         raise InputError(f"The key for s3://{bucket} holds a line break or another stray character. Copy it again.")
     given: Any = _present(region=region or profile.get("region"), aws_endpoint_url_s3=endpoint)
     client: Any = {"timeout": _TIMEOUT, "allow_http": bool(endpoint)}
+    client |= _trust(_variable("CA_BUNDLE") or profile.get("ca_bundle") if login.verify is None else login.verify)
     return S3Store(bucket, config=given, client_options=client, retry_config=_RETRIES, credential_provider=provide)
+
+
+def _trust(verify: str | bool | None) -> dict[str, Any]:
+    """The client's options for botocore's ``verify``: the file of further authorities, or False for no check."""
+    if str(verify).lower() == "false":
+        return {"allow_invalid_certificates": True}
+    if not verify or str(verify).lower() == "true":
+        return {}
+    try:
+        return {"root_certificate": Path(str(verify)).expanduser().read_bytes()}
+    except OSError as error:
+        raise InputError(
+            f"Can't read the certificates in {verify}: {error.strerror}. See AWS_CA_BUNDLE, or the connection's verify."
+        ) from None
 
 
 _Keys = tuple[str | None, str | None, str | None]

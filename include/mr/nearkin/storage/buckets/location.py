@@ -67,8 +67,9 @@ class BucketLocation(Location):
         # The answer to a HEAD has no body. That of a listing says why it is denied, or that the bucket is missing.
         try:
             entry = self.bucket.head(self.key) if self.key else None
-        except PermissionError:
-            if not self.is_folder():
+        except OSError as error:
+            # An expired session token is a bad request.
+            if error.errno not in (errno.EACCES, errno.EBADMSG) or not self.is_folder():
                 raise
             entry = None
         return entry or (Entry(self.name, True, 0, 0, "") if self.is_folder() else None)
@@ -126,7 +127,20 @@ class BucketLocation(Location):
 
     @contextmanager
     def writing_checked(self, check: Callable[[], None]) -> Iterator[BinaryIO]:
-        """No listing shows an upload under way. So it replaces an empty object, and fails if that has been deleted."""
+        """No listing shows an upload under way. So it replaces an empty object, and fails if that has been deleted.
+
+        Where that second write would have to wait, the object is deleted again unless ``check`` still passes after it.
+        """
+        if self.bucket.is_paced:
+            with self.create() as sink:
+                yield sink
+                check()
+            try:
+                check()
+            except BaseException:
+                self.bucket.delete([self.key])
+                raise
+            return
         with SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
             yield cast(BinaryIO, file)
             size, empty = file.tell(), self.bucket.put(self.key, io.BytesIO(), 0)

@@ -12,6 +12,8 @@ class Login:
     profile: str | None = None
     region: str | None = None
     endpoint: str | None = None
+    verify: str | bool | None = None
+    """The file of the authorities that may sign an S3 server's certificate, or False to take any certificate."""
     key_file: str | None = None
     """The path of a Google service account's key."""
     key_json: str | None = None

@@ -3,7 +3,11 @@ import json
 import pytest
 from sqlalchemy import make_url
 
+from nearkin.formats.sources.database import transaction
 from nearkin_airflow.hooks.connections import database_url
+from tests.postgres import PASSWORD
+
+pytest_plugins = ["tests.servers"]
 
 LOGIN = {"login": "me", "password": "p@ss/ %41"}
 USER = {"username": "me", "password": "p@ss/ %41"}
@@ -48,3 +52,21 @@ def test_a_connection_becomes_a_url(monkeypatch, connection, scheme, parts, quer
     monkeypatch.setenv("AIRFLOW_CONN_SHOP", connection if isinstance(connection, str) else json.dumps(connection))
     url = make_url(database_url("shop"))
     assert (url.drivername, url.translate_connect_args(), dict(url.query)) == (scheme, parts, query)
+
+
+def test_mysqls_extras_for_tls(monkeypatch, mysql):
+    mysql(f"create user certified identified by '{PASSWORD}' require x509")
+    files = {"ca": "ca.pem", "cert": "client-cert.pem", "key": "client-key.pem"}
+    files = {name: str(mysql.folder / file) for name, file in files.items()}
+    for login, extra in [
+        ("certified", {"ssl": files}),
+        ("certified", {"ssl": json.dumps(files), "ssl_mode": "VERIFY_CA"}),
+        ("nearkin", {"ssl_mode": "REQUIRED"}),
+        ("nearkin", {"ssl": True}),
+    ]:
+        place = {"conn_type": "mysql", "host": "127.0.0.1", "port": mysql.port}
+        monkeypatch.setenv(
+            "AIRFLOW_CONN_SHOP", json.dumps(place | {"login": login, "password": PASSWORD, "extra": extra})
+        )
+        with transaction(database_url("shop")) as connection:
+            assert connection.exec_driver_sql("show session status like 'Ssl_cipher'").one()[1]

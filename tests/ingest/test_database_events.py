@@ -11,7 +11,7 @@ import pytest
 
 from tests.items.reference import both_tables, brute_force
 
-pytest_plugins = ["tests.postgres"]
+pytest_plugins = ["tests.postgres", "tests.servers"]
 
 BERLIN = ZoneInfo("Europe/Berlin")
 START = datetime(2026, 3, 1, tzinfo=BERLIN)
@@ -54,6 +54,19 @@ def test_the_day_and_the_window_are_in_the_query(nearkin, request, tmp_path, kin
     counters = json.loads(nearkin("show", tmp_path / "out", "--counters").out)["read_ratings"]
     assert counters["ROWS_AFTER_DAY"] <= (13 if "text" in kind else 0)
     assert counters["ROWS_USED"] == len(WINDOW)
+
+
+@pytest.mark.parametrize(("kind", "zone"), [("timestamp", UTC), ("datetime", BERLIN)])
+def test_mysqls_times_are_cut_into_the_shops_days(nearkin, either_mysql, tmp_path, kind, zone):
+    either_mysql(f"create table log (id serial primary key, customer_id int, sku int, stars real, created_at {kind})")
+    values = ", ".join(str((*row[:3], f"{row[3].astimezone(zone):%F %T}")) for row in ROWS)
+    either_mysql("set global time_zone = '+00:00'")
+    either_mysql(f"insert into log (customer_id, sku, stars, created_at) values {values}")
+    either_mysql("set global time_zone = '-07:00'")
+    nearkin("recommend", either_mysql.url, "--table", "log", "--output", tmp_path, *DAY)
+    assert both_tables(tmp_path, "2026-03-12") == brute_force(WINDOW, earlier=EARLIER)
+    counters = json.loads(nearkin("show", tmp_path, "--counters").out)["read_ratings"]
+    assert (counters["ROWS_USED"], counters["ROWS_AFTER_DAY"]) == (len(WINDOW), 0)
 
 
 def test_events_guests_and_a_changed_table(nearkin, postgres, tmp_path):

@@ -1,6 +1,7 @@
 """Airflow's connections as SQLAlchemy URLs and as logins to buckets."""
 
 import json
+from contextlib import suppress
 from typing import Any
 
 from airflow.sdk import BaseHook
@@ -50,11 +51,27 @@ def database_url(connection_id: str) -> str:
         url = URL.create("rediss" if is_tls else "redis", login or "", password, *place, query)
         return url.render_as_string(hide_password=False)
     options = extras.pop("sqlalchemy_query", {}) | extras
+    if dialect in ("mysql", "mariadb"):
+        options = _mysql_tls(options.pop("ssl", None), connection_id) | options
     query = {name: _as_text(value) for name, value in options.items() if name not in _FOR_HOOKS and value is not None}
     if host and host.startswith("/") and dialect in _SOCKET_OPTIONS:
         query[_SOCKET_OPTIONS[dialect]], host = host, None
     url = URL.create(scheme, login, password, host, connection.port, database, query)
     return url.render_as_string(hide_password=False)
+
+
+def _mysql_tls(ssl: object, connection_id: str) -> dict[str, object]:
+    """The extra ``ssl`` as a URL's options. Airflow's provider takes an object, or its JSON."""
+    if isinstance(ssl, str):
+        with suppress(ValueError):
+            ssl = json.loads(ssl.lower() if ssl.isalpha() else ssl)
+    if not ssl:
+        return {}
+    files = {} if ssl is True else ssl
+    if not isinstance(files, dict):
+        raise InputError(f'The extra ssl of the connection {connection_id!r} must be like {{"ca": "/etc/ca.pem"}}.')
+    mode = "VERIFY_IDENTITY" if files.get("check_hostname") else "REQUIRED"
+    return {"ssl_mode": mode} | {f"ssl_{name}": value for name, value in files.items() if name != "check_hostname"}
 
 
 def bucket_login(connection_id: str, root: str) -> Login:
@@ -77,6 +94,7 @@ def bucket_login(connection_id: str, root: str) -> Login:
         profile=extras.get("profile_name"),
         region=extras.get("region_name"),
         endpoint=extras.get("service_config", {}).get("s3", {}).get("endpoint_url") or extras.get("endpoint_url"),
+        verify=connection.extra_dejson.get("verify"),
         key_file=extras.get("key_path"),
         key_json=json.dumps(key_json) if isinstance(key_json, dict) else key_json,
     )

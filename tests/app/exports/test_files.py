@@ -31,13 +31,23 @@ def test_csv_runs_no_formula_and_json_changes_no_id(nearkin, distances_of, tmp_p
     formulas, harmless = ["=1+1", "+1", "-1+1", "@SUM(A1)", '=A("b,c")', "\uff1d1"], ["007", 'a"b', "a,b", "é", "a;b"]
     result = distances_of(formulas + harmless)
     for name in ("ids.csv", "ids.jsonl"):
-        nearkin("export", result, "--to", tmp_path / name, "--table", "vectors")
+        said = nearkin("export", result, "--to", tmp_path / name, "--table", "vectors").err
+        assert ("6 values got an apostrophe" in said) == ("JSON Lines" in said) == (name == "ids.csv")
+    assert "60 values got an apostrophe" in nearkin("show", result, "--format", "csv", "--limit", 99).err
     cells = {row["id"] for row in csv.DictReader((tmp_path / "ids.csv").read_text().splitlines())}
     assert cells == {*(f"'{formula}" for formula in formulas), *harmless}
     assert {json.loads(line)["id"] for line in (tmp_path / "ids.jsonl").read_text().splitlines()} == {
         *formulas,
         *harmless,
     }
+
+
+def test_a_link_stays_and_its_file_is_replaced(nearkin, recommended, tmp_path):
+    (file := tmp_path / "lists.csv").write_text("old\n")
+    file.chmod(0o640)
+    (link := tmp_path / "current.csv").symlink_to("lists.csv")
+    nearkin("export", recommended, "--to", link)
+    assert (link.is_symlink(), len(file.read_text().splitlines()), file.stat().st_mode & 0o777) == (True, 15, 0o640)
 
 
 def test_no_result_or_input_is_overwritten(nearkin, distances_of, recommended, tmp_path):

@@ -9,7 +9,7 @@ from nearkin.results.result import Result
 from nearkin.storage import locate
 from tests.conftest import PROJECT
 from tests.postgres import PASSWORD
-from tests.servers import free_port
+from tests.servers import free_port, make_certificates
 
 pytest_plugins = ["tests.servers"]
 
@@ -60,6 +60,26 @@ def test_a_failed_export_changes_nothing(nearkin, redis_server, recommended_to, 
     assert owners(redis_server) == ["1", "2"]
 
 
+@pytest.mark.parametrize("may_ask", [True, False])
+def test_a_server_that_would_evict_keeps_the_old_generation(
+    nearkin, redis_server, recommended_to, monkeypatch, may_ask
+):
+    limit = redis_server.info("memory")["used_memory"] + (700 << 10)
+    redis_server.config_set("maxmemory", limit, "maxmemory-policy", "allkeys-lru")
+    monkeypatch.setattr(redis_keys, "_KEYS_AT_ONCE", 100)
+    nearkin("export", recommended_to([1, 2]), "--to", redis_server.url)
+    current = redis_server.get("recommendations@current")
+    if not may_ask:
+        redis_server.execute_command("ACL SETUSER default -info")
+    said = nearkin.refuses("export", recommended_to([f"{n:0200}" for n in range(3000)]), "--to", redis_server.url)
+    if may_ask:
+        assert "no room" in said
+        assert (owners(redis_server), redis_server.info("stats")["evicted_keys"]) == (["1", "2"], 0)
+    else:
+        assert "of the 3,000 keys" in said
+    assert redis_server.get("recommendations@current") in ([current] if may_ask else [current, None])
+
+
 def test_an_export_that_was_overtaken_gives_way(
     nearkin, redis_server, recommended, recommended_to, after_the_last_row, monkeypatch
 ):
@@ -108,6 +128,17 @@ def test_a_failure_names_its_cause_and_no_password(nearkin, redis_server, recomm
     outcome = nearkin.attempt("export", recommended, "--to", url)
     assert (outcome.code, cause in outcome.err) == (code, True), outcome.err
     assert not re.search(f"wr0ng|{PASSWORD}", outcome.err)
+
+
+def test_tls_checks_the_authority_and_the_name(nearkin, redis_server, recommended, tmp_path):
+    make_certificates(tmp_path)
+    files = "tls-cert-file", f"{tmp_path}/server", "tls-key-file", f"{tmp_path}/server.key"
+    redis_server.config_set("tls-auth-clients", "no", *files, "tls-port", port := free_port())
+    url = f"rediss://:{PASSWORD}@127.0.0.1:{port}?ssl_ca_certs={tmp_path}/ca"
+    for wrong in (url.partition("?")[0], url.replace("127.0.0.1", "localhost")):
+        assert "CERTIFICATE_VERIFY_FAILED" in nearkin.attempt("export", recommended, "--to", wrong).err
+    nearkin("export", recommended, "--to", url)
+    assert len(owners(redis_server)) == 5
 
 
 def test_pairs_and_odd_prefixes_are_refused(nearkin, redis_server, recommended, distances_of):

@@ -148,12 +148,49 @@ def test_a_new_table_has_an_index_for_its_look_up(nearkin, postgres, recommended
     for table in ("recommendations", "recommendations", "similar_items"):
         nearkin("export", recommended, "--to", postgres.url, "--table", table)
     found = postgres("select tablename, split_part(indexdef, 'btree ', 2) from pg_indexes where schemaname = 'public'")
-    assert sorted(found) == [("earlier", '("user")'), ("recommendations", '("user")'), ("similar_items", "(item)")]
+    assert sorted(found) == [
+        ("earlier", '("user", rank)'),
+        ("recommendations", '("user", rank)'),
+        ("similar_items", "(item, rank)"),
+    ]
+
+
+def test_every_table_is_refilled_under_a_publication(nearkin, postgres, worked_example, distances_of, tmp_path):
+    postgres("create publication everything for all tables")
+    nearkin("recommend", worked_example, "--output", tmp_path / "lists", "--fallback", "--min-prefs", 4)
+    for result in (tmp_path / "lists", distances_of([1, 2, 3])):
+        for table in [*Result.open(locate(str(result))).manifest.tables] * 2:
+            nearkin("export", result, "--to", postgres.url, "--table", table)
+    keyed = postgres("select conrelid::regclass::text from pg_constraint where contype = 'p' and oid > 16383")
+    assert {"recommendations", "popular_items", "items", "distances", "vectors"} <= {name for (name,) in keyed}
+    assert postgres("select relname from pg_class where relreplident = 'f'") == [("unserved",)]
+
+
+def test_a_database_that_might_lose_the_rows_is_refused(nearkin, distances_of, tmp_path):
+    result = distances_of([1, 2])
+    for url, cause in [
+        ("trino://127.0.0.1/shop", "transactions"),
+        ("sqlite://", "in memory"),
+        ("sqlite:///:memory:", "in memory"),
+        ("sqlite:///file:shop?mode=memory&uri=true", "in memory"),
+        (f"sqlite:///{result}/x.db", "Nearkin's results"),
+        (f"sqlite:///file:{result}/x.db?uri=true", "Nearkin's results"),
+        (f"sqlite:///{tmp_path}/in/x.db", "input"),
+    ]:
+        assert cause in nearkin.refuses("export", result, "--to", url)
+    assert not list(tmp_path.rglob("*.db"))
+
+
+def test_sqlite_takes_a_result_beside_its_input(nearkin, tmp_path):
+    sqlite(file := tmp_path / "shop.db", "create table users as select 1 as id, 0.0 as x union select 2, 1")
+    nearkin("distances", f"sqlite:///{file}", "--table", "users", "--output", tmp_path / "out")
+    nearkin("export", tmp_path / "out", "--to", f"sqlite:///{file}")
+    assert sqlite(file, "select * from distances") == [(1, 1, 2)]
 
 
 def test_no_rows_replace_some_only_by_force(nearkin, postgres, no_pairs):
     for _ in range(2):
-        nearkin("export", no_pairs, "--to", postgres.url)
+        nearkin("export", no_pairs, "--to", f"{postgres.url}?autocommit=true")
     postgres("insert into distances values (1, 2, 3)")
     assert "would empty the table distances" in nearkin.refuses("export", no_pairs, "--to", postgres.url)
     assert postgres("table distances") == [(1.0, 2, 3)]

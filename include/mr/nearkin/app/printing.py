@@ -21,9 +21,10 @@ def result_lines(result: Result, selection: Selection, form: str) -> Iterator[st
         yield from _view(result).titled_lines(result, table, batches)
     elif form in ("text", "titles"):
         yield from _view(result).text_lines(table, batches)
+    elif form == "csv":
+        yield from text.csv_lines(batches, list(result.manifest.tables[table].columns), selection.tell)
     else:
-        columns = list(result.manifest.tables[table].columns)
-        yield from (text.csv_lines if form == "csv" else text.json_lines)(batches, columns)
+        yield from text.json_lines(batches, list(result.manifest.tables[table].columns))
 
 
 def _view(result: Result) -> ModuleType:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from nearkin.app.printing import select
 from nearkin.errors import InputError
+from nearkin.items.tables import ITEMS
 from nearkin.results.result import Result
 from nearkin.results.selection import Selection
 
@@ -32,6 +33,16 @@ class Exported:
         """The column by which the rows are ordered and looked up. Pairs and popular items have none."""
         first: str = self.schema.names[0]
         return first if first in ("user", "item", "id") else None
+
+    @property
+    def primary_key(self) -> list[str]:
+        """The columns that tell its rows apart, or none if there may be no such."""
+        names: list[str] = self.schema.names
+        if self.key == "id" or self.name == ITEMS:
+            return names[:1]
+        if "rank" in names:
+            return names[: names.index("rank") + 1]
+        return ["id1", "id2"] if "id2" in names else []
 
     def batches(self) -> Iterable[pa.Table]:
         return select(self.result, Selection(self.name, whole=True))[1]

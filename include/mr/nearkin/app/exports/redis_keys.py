@@ -26,6 +26,8 @@ _PREFIX = re.compile(r"[\w.:/{}-]+")
 _KEYS_AT_ONCE = 1000
 _ANSWER_SECONDS = 30
 _WHOLE_TABLE = "all"
+# What Redis needs for a key beside its name and value, and the share of its memory that is left for its buffers.
+_KEY_BYTES, _SPARE_SHARE = 128, 0.1
 
 
 def export_keys(exported: Exported, url: str, prefix: str | None) -> str:
@@ -65,8 +67,11 @@ class _Generations:
         generation, count = max(seconds * 10**6 + microseconds, self._current(self._client) + 1), 0
         try:
             while some := list(islice(values, _KEYS_AT_ONCE)):
-                self._client.mset({f"{self._prefix}@{generation}:{owner}": value for owner, value in some})
+                keys = {f"{self._prefix}@{generation}:{owner}": value for owner, value in some}
+                self._check_room(sum(len(key) + len(value) + _KEY_BYTES for key, value in keys.items()))
+                self._client.mset(keys)
                 count += len(some)
+            self._check_all_kept(generation, count)
             self._client.transaction(lambda pipeline: self._switch(pipeline, generation), self._pointer)
         except BaseException:
             # What can't be removed now goes with the next export.
@@ -75,6 +80,30 @@ class _Generations:
             raise
         self._remove_unused(generation)
         return count
+
+    def _check_room(self, size: int) -> None:
+        """Under an ``allkeys`` policy a full server takes the write, and evicts other keys: the current ones too."""
+        try:
+            memory = self._client.info("memory")
+        except redis.ResponseError:
+            # An account may lack the right to ask. Then only the count at the end shows an eviction.
+            return
+        policy, limit = memory.get("maxmemory_policy", ""), memory.get("maxmemory", 0)
+        # The request is held beside the keys that it makes.
+        if policy.startswith("allkeys") and limit and memory["used_memory"] + 2 * size > (1 - _SPARE_SHARE) * limit:
+            raise InputError(
+                f"Redis has no room for these keys beside the current ones, and its policy {policy} would evict some, "
+                "so nothing was exported. Raise its maxmemory."
+            )
+
+    def _check_all_kept(self, generation: int, written: int) -> None:
+        kept = sum(1 for _ in self._keys(str(generation)))
+        # An export that has overtaken this one removes its keys, and the switch says so.
+        if kept < written and self._current(self._client) < generation:
+            raise InputError(
+                f"Redis kept only {kept:,} of the {written:,} keys, so nothing was exported. Raise its maxmemory, and "
+                "give it a maxmemory-policy that evicts no key without an expiry."
+            )
 
     def _switch(self, pipeline: Pipeline, generation: int) -> None:
         if self._current(pipeline) > generation:
@@ -110,6 +139,9 @@ def _connected(url: str) -> Iterator[redis.Redis]:
     # redis-py would take any other name for database 0.
     if parsed.drivername != "unix" and not (parsed.database or "0").isdigit():
         raise InputError("A Redis database is a number, as in redis://HOST:6379/0.")
+    if parsed.drivername == "rediss" and "ssl_cert_reqs" not in parsed.query:
+        # Before version 6, redis-py takes a certificate that was made for any name.
+        parsed = parsed.update_query_dict({"ssl_check_hostname": "true", **parsed.query})
     try:
         client = redis.Redis.from_url(
             parsed.render_as_string(hide_password=False),

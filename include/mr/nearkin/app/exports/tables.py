@@ -8,21 +8,30 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
+from urllib.parse import unquote, urlsplit
 from uuid import uuid4
 
 import sqlalchemy as sa
 
 from nearkin.app.exports.columns import SqlType, fitted, sql_type
 from nearkin.app.exports.exported import Exported
+from nearkin.app.exports.places import check_nothing_is_lost
 from nearkin.errors import InputError
-from nearkin.formats.sources.database import is_mysql, name_parts, transaction, without_login
+from nearkin.formats.sources.database import is_mysql, name_parts, parse_url, transaction, without_login
 from nearkin.formats.writers.text import rows_of
 from nearkin.results.export_log import log_export
+from nearkin.storage.local import LocalLocation
 from nearkin.units import counted
 
 _ROWS_AT_ONCE = 16_384
 # MySQL indexes only the start of a TEXT or a BLOB, and this many characters fit every row format.
 _INDEXED_CHARACTERS = 191
+# MySQL can't tell long text ids apart in a key, so there the key is a column that SELECT * doesn't show.
+_ROW_KEY = "`nearkin_row` BIGINT UNSIGNED NOT NULL AUTO_INCREMENT INVISIBLE PRIMARY KEY"
+# SQLAlchemy doesn't say whether a dialect can roll back. Trino's, for one, commits each statement by default.
+_WITH_TRANSACTIONS = (
+    "postgresql", "mysql", "mariadb", "sqlite", "mssql", "oracle", "cockroachdb", "duckdb", "redshift", "snowflake"
+)  # fmt: skip
 
 
 def export_table(exported: Exported, url: str, into: str | None) -> str:
@@ -31,7 +40,7 @@ def export_table(exported: Exported, url: str, into: str | None) -> str:
     source = exported.result.manifest.settings.get("table")
     if source and _may_be_same(name_parts(source), (schema, name)):
         raise InputError(f"This result was computed from the table {source}. Name another with --into.")
-    with transaction(url) as connection:
+    with transaction(_checked(url, exported)) as connection:
         # PostgreSQL would cut a longer name short, and so fill another table.
         if len(name.encode()) > connection.dialect.max_identifier_length:
             raise InputError(f"The table's name is longer than {connection.dialect.max_identifier_length} bytes.")
@@ -42,6 +51,23 @@ def export_table(exported: Exported, url: str, into: str | None) -> str:
             rows = copy.create_on_mysql(name, schema) if is_mysql(connection.dialect) else copy.create(name, schema)
     log_export(exported.result.output, f"the table {into} in {without_login(url)}")
     return f"Exported {counted(rows, 'row')} of {exported.name} to the table {into}."
+
+
+def _checked(url: str, exported: Exported) -> str:
+    """The URL with no option that commits each statement. Refuses a database that might not keep the rows whole."""
+    parsed = parse_url(url).difference_update_query(["autocommit"])
+    if (kind := parsed.get_backend_name()) not in _WITH_TRANSACTIONS:
+        raise InputError(
+            f"{kind} isn't known to have transactions, so a failed export could leave its table empty. Export to a "
+            f"file, or to one of {', '.join(_WITH_TRANSACTIONS)}."
+        )
+    if kind in ("sqlite", "duckdb"):
+        path = parsed.database or ""
+        path = unquote(urlsplit(path).path) if path.startswith("file:") and "uri" in parsed.query else path
+        if not path or path.startswith(":memory:") or {"memory", "memdb"} & set(map(parsed.query.get, ("mode", "vfs"))):
+            raise InputError(f"That database is in memory, and would vanish. Name a file, as in {kind}:///shop.db.")
+        check_nothing_is_lost(exported.result, LocalLocation.of(path))
+    return parsed.render_as_string(hide_password=False)
 
 
 def _may_be_same(one: tuple[str | None, str], other: tuple[str | None, str]) -> bool:
@@ -55,30 +81,41 @@ class _TableExport:
     into: str
 
     def create(self, name: str, schema: str | None) -> int:
-        table = self._table(name, schema)
+        table, key = self._table(name, schema), self.exported.primary_key
+        if key:
+            table.append_constraint(sa.PrimaryKeyConstraint(*key))
         table.create(self.connection)
+        if not key and self.connection.dialect.name == "postgresql":
+            # Or no row could be deleted while a publication covers the table.
+            self.connection.exec_driver_sql(f"ALTER TABLE {self._quoted(table)} REPLICA IDENTITY FULL")
         rows = self._fill(table, {column.name: column.type for column in table.columns})
-        if self.exported.key:
+        if self.exported.key and not key:
             # A name of its own, because a table that the user renamed keeps its index's.
             sa.Index(f"nearkin_{uuid4().hex[:12]}", table.columns[self.exported.key]).create(self.connection)
         return rows
 
     def create_on_mysql(self, name: str, schema: str | None) -> int:
         """MySQL commits a CREATE TABLE at once, so the rows gather in a temporary table, which no failure outlives."""
-        draft = self._table(f"nearkin_{uuid4().hex}", schema, prefixes=["TEMPORARY"])
-        draft.create(self.connection)
+        draft = self._table(f"nearkin_{uuid4().hex}", schema)
+        source, dialect = self._quoted(draft), self.connection.dialect
+        columns = ", ".join(str(sa.schema.CreateColumn(column).compile(dialect=dialect)) for column in draft.columns)
+        self.connection.exec_driver_sql(f"CREATE TEMPORARY TABLE {source} ({columns}, {_ROW_KEY})")
         rows = self._fill(draft, {column.name: column.type for column in draft.columns})
         index = ""
         if key := self.exported.key:
             is_long = isinstance(draft.columns[key].type, sa.Text | sa.LargeBinary)
-            index = f"(INDEX (`{key}`{f'({_INDEXED_CHARACTERS})' if is_long else ''}))"
-        table, source = self._quoted(self._table(name, schema)), self._quoted(draft)
-        self.connection.exec_driver_sql(f"CREATE TABLE {table} {index} ENGINE=InnoDB SELECT * FROM {source}")
+            index = f", INDEX (`{key}`{f'({_INDEXED_CHARACTERS})' if is_long else ''})"
+        table = self._quoted(self._table(name, schema))
+        self.connection.exec_driver_sql(
+            f"CREATE TABLE {table} ({_ROW_KEY}{index}) ENGINE=InnoDB SELECT * FROM {source} ORDER BY nearkin_row"
+        )
         return rows
 
     def refill(self, name: str, schema: str | None) -> int:
         table, inspector, dialect = self._table(name, schema), sa.inspect(self.connection), self.connection.dialect
         types = {column["name"]: column["type"] for column in inspector.get_columns(name, schema)}
+        for hidden in self._hidden_keys(name, schema) if is_mysql(dialect) else ():
+            types.pop(hidden, None)
         if types.keys() != set(table.columns.keys()) or name in inspector.get_view_names(schema):
             raise InputError(
                 f"{self.into} exists, and isn't a table of the columns {', '.join(table.columns.keys())}, so it was "
@@ -95,6 +132,14 @@ class _TableExport:
         if is_mysql(dialect):
             self._check_ids_stay_apart(table)
         return rows
+
+    def _hidden_keys(self, name: str, schema: str | None) -> list[str]:
+        """Nearkin's own, or the one that MySQL adds under ``sql_generate_invisible_primary_key``."""
+        query = sa.text(
+            "SELECT column_name FROM information_schema.columns WHERE table_schema = COALESCE(:schema, DATABASE()) "
+            "AND table_name = :name AND extra LIKE '%auto_increment%INVISIBLE%'"
+        )
+        return list(self.connection.scalars(query, {"schema": schema, "name": name}))
 
     def _check_can_roll_back(self, engine: str) -> None:
         query = sa.text("SELECT transactions FROM information_schema.engines WHERE engine = :engine")
@@ -114,10 +159,13 @@ class _TableExport:
                     f"case, accents or trailing spaces. Make it {column.type.compile(self.connection.dialect)}."
                 )
 
-    def _table(self, name: str, schema: str | None, **options: Any) -> sa.Table:
+    def _table(self, name: str, schema: str | None) -> sa.Table:
         dialect, fields = self.connection.dialect, self.exported.schema
-        columns = [sa.Column(field.name, sql_type(field.type, dialect), nullable=field.nullable) for field in fields]
-        return sa.Table(name, sa.MetaData(), *columns, schema=schema, **options)
+        columns = [
+            sa.Column(field.name, sql_type(field.type, dialect), nullable=field.nullable, autoincrement=False)
+            for field in fields
+        ]
+        return sa.Table(name, sa.MetaData(), *columns, schema=schema)
 
     def _quoted(self, table: sa.Table) -> str:
         return self.connection.dialect.identifier_preparer.format_table(table)

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy import exc
 
 from nearkin.errors import InputError, NearkinError
+from nearkin.formats.sources.mysql_tls import with_tls_options
 
 _CONNECT_SECONDS = 30
 _QUOTED = re.compile(r'"(?:[^"]|"")+"')
@@ -50,7 +51,7 @@ def transaction(url: str) -> Iterator[sa.Connection]:
         # Python's driver starts no transaction for DROP or CREATE by itself.
         sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
     try:
-        with engine.begin() as connection:
+        with _connect(engine) as connection, connection.begin():
             if is_mysql(engine.dialect):
                 # Otherwise a server may cut a value down to what its column holds, and only warn.
                 connection.exec_driver_sql("SET sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_ALL_TABLES')")
@@ -61,10 +62,22 @@ def transaction(url: str) -> Iterator[sa.Connection]:
         passing = isinstance(cause, engine.dialect.loaded_dbapi.OperationalError)
         passing = passing and not any(refusal in reason.lower() for refusal in _REFUSALS)
         if is_mysql(engine.dialect):
-            passing = next(iter(cause.args), None) in _PASSING_ON_MYSQL
+            passing = next(iter(cause.args), None) in _PASSING_ON_MYSQL and "CERTIFICATE_VERIFY" not in reason
         raise (NearkinError if passing else InputError)(f"The database says: {reason}") from None
     finally:
         engine.dispose()
+
+
+def _connect(engine: sa.Engine) -> sa.Connection:
+    try:
+        return engine.connect()
+    # A driver raises these for an option that it doesn't know, and for a certificate's file that it can't read.
+    except (TypeError, ValueError, OSError) as error:
+        if isinstance(error, ConnectionError | TimeoutError):
+            raise
+        raise InputError(
+            f"Can't open the database: {masked(error, engine.url)}. Check its options, and any files that they name."
+        ) from None
 
 
 def is_mysql(dialect: sa.Dialect) -> bool:
@@ -87,6 +100,8 @@ def parse_url(url: str) -> sa.URL:
         parsed = parsed.set(drivername="postgresql")
     if (driver := _DRIVERS.get(parsed.drivername)) and find_spec(driver):
         parsed = parsed.set(drivername=f"{parsed.drivername}+{driver}")
+    if parsed.drivername.endswith("+pymysql"):
+        parsed = with_tls_options(parsed)
     if parsed.drivername in ("postgresql", "postgresql+psycopg", "postgresql+psycopg2"):
         parsed = parsed.update_query_dict({"connect_timeout": str(_CONNECT_SECONDS), **parsed.query})
     return parsed

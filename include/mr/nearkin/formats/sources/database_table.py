@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from functools import partial
 from typing import Any, Self
@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from nearkin.contract.inputs import Notation
 from nearkin.errors import InputError
 from nearkin.formats.ids import quote_id
-from nearkin.formats.sources.database import name_parts, transaction
+from nearkin.formats.sources.database import is_mysql, name_parts, transaction
 from nearkin.formats.table import SAMPLE_ROWS, Batch, InputTable, Kind, Period, Reject, Span, refuse
 from nearkin.formats.times import epochs_a_second
 from nearkin.formats.values import value_text
@@ -24,6 +24,7 @@ _BATCH_VALUES = 1 << 17
 _EARLIER, _REST = (0, 1), (1, 2)
 # Text may name any zone, and two zones are up to 26 hours apart.
 _ZONE_SLACK = timedelta(2)
+_IN_UTC = "SET time_zone = '+00:00'"
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class DatabaseTable(InputTable):
     examples: list[list[Any]] = field(repr=False)
     """Each column's first values, as the driver gives them."""
     url: str = field(repr=False)
+    instants: frozenset[int] = frozenset()
+    """The columns of MySQL's type TIMESTAMP: moments that the server gives in the session's zone, without naming it."""
     period: Period | None = None
 
     @classmethod
@@ -52,13 +55,18 @@ class DatabaseTable(InputTable):
                 ) from None
             names, key = [column["name"] for column in columns], inspector.get_pk_constraint(bare, schema)
             query = sa.select(sa.table(bare, *map(sa.column, names), schema=schema)).limit(SAMPLE_ROWS)
-            rows = connection.execute(query).all()
+            stamped = (at for at, column in enumerate(columns) if isinstance(column["type"], sa.TIMESTAMP))
+            instants = frozenset(stamped if is_mysql(connection.dialect) else ())
+            if instants:
+                connection.exec_driver_sql(_IN_UTC)
+            found = connection.execute(query).all()
+        rows = [[_in_utc(value) if at in instants else value for at, value in enumerate(row)] for row in found]
         # Readers use a table's file only to name it in messages.
         label: Any = f"The table {name}"
         examples = [[row[at] for row in rows if row[at] is not None] for at in range(len(names))]
         numbers = [_holds_numbers(column["type"], values) for column, values in zip(columns, examples, strict=True)]
         first_rows = [names, *(list(map(value_text, row)) for row in rows)]
-        return cls(label, first_rows, notation, name, numbers, key["constrained_columns"], examples, url)
+        return cls(label, first_rows, notation, name, numbers, key["constrained_columns"], examples, url, instants)
 
     @property
     def numeric(self) -> list[bool]:
@@ -74,9 +82,13 @@ class DatabaseTable(InputTable):
         positions, query = self._query(span, kinds)
         naming = next((at for at in positions if kinds[at] == "id"), positions[0])
         with transaction(self.url) as connection:
+            # Only where it is needed, since a view may work out its dates in the server's zone.
+            if self.instants & {*positions, self.period and self.period.column}:
+                connection.exec_driver_sql(_IN_UTC)
             rows = connection.execute(query, execution_options={"yield_per": _BATCH_VALUES // len(positions)})
             for batch in rows.partitions():
                 values = dict(zip(positions, zip(*batch, strict=True), strict=True))
+                values |= {at: tuple(map(_in_utc, values[at])) for at in self.instants & values.keys()}
                 yield Batch(
                     {at: _array(values[at], kinds[at]) for at in positions}, partial(self._place, values[naming])
                 )
@@ -110,7 +122,7 @@ class DatabaseTable(InputTable):
         if not examples:
             return None
         if all(isinstance(value, datetime) for value in examples):
-            return moment if examples[0].tzinfo else moment.replace(tzinfo=None)
+            return moment.astimezone(UTC) if examples[0].tzinfo else moment.replace(tzinfo=None)
         if all(isinstance(value, date) for value in examples):
             return moment.date()
         if self.notation.time_format not in (None, "epoch"):
@@ -126,6 +138,10 @@ class DatabaseTable(InputTable):
 
     def _place(self, ids: Sequence[Any], row: int) -> str:
         return f"{self.file}, {'a row with no id' if ids[row] is None else f'row with the id {quote_id(ids[row])}'}"
+
+
+def _in_utc(value: Any) -> Any:
+    return value.replace(tzinfo=UTC) if isinstance(value, datetime) else value
 
 
 def _holds_numbers(declared: Any, examples: list[Any]) -> bool:

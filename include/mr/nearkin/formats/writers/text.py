@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from nearkin.formats.ids import json_id, quote_id, spell_id
+from nearkin.units import counted
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
 # Semicolons and tabs too, since spreadsheets may split at them.
@@ -36,13 +37,29 @@ def tabbed_lines(batches: Iterable[pa.Table], columns: list[str]) -> Iterator[st
         yield "\t".join(map(plain, row))
 
 
-def csv_lines(batches: Iterable[pa.Table], columns: list[str]) -> Iterator[str]:
+def csv_lines(batches: Iterable[pa.Table], columns: list[str], tell: Callable[[str], None]) -> Iterator[str]:
+    """A header and the rows. After the last, ``tell`` hears of any values that had to be changed."""
     yield csv_line(columns)
-    yield from map(csv_line, rows_of(batches, columns))
+    changed = 0
+    for batch in batches:
+        changed += _formulas_in(batch)
+        yield from map(csv_line, rows_of([batch], columns))
+    if changed:
+        tell(
+            f"{counted(changed, 'value')} got an apostrophe in front, since a spreadsheet would run what starts with "
+            "=, +, - or @. Such ids no longer match yours. JSON Lines (--format json) keeps them unchanged."
+        )
 
 
 def csv_line(values: Iterable[Any]) -> str:
     return ",".join(map(_csv_cell, values))
+
+
+def _formulas_in(batch: pa.Table) -> int:
+    """How many of its values ``csv_line`` puts an apostrophe before."""
+    counts = (column.value_counts().flatten() for column in batch.columns if pa.types.is_string(column.type))
+    pairs = (pair for values, times in counts for pair in zip(values.to_pylist(), times.to_pylist(), strict=True))
+    return sum(times for value, times in pairs if value and _FORMULA.match(value))
 
 
 def _csv_cell(value: Any) -> str:

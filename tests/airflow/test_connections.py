@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import make_url
 
 from nearkin.formats.sources.database import transaction
-from nearkin_airflow.hooks.connections import database_url
+from nearkin_airflow.hooks.connections import bucket_login, database_url
 from tests.postgres import PASSWORD
 
 pytest_plugins = ["tests.servers"]
@@ -70,3 +70,9 @@ def test_mysqls_extras_for_tls(monkeypatch, mysql):
         )
         with transaction(database_url("shop")) as connection:
             assert connection.exec_driver_sql("show session status like 'Ssl_cipher'").one()[1]
+
+
+@pytest.mark.parametrize("verify", [None, False, "/etc/ca.pem"])
+def test_a_buckets_login_keeps_verify(monkeypatch, verify):
+    monkeypatch.setenv("AIRFLOW_CONN_SHOP", json.dumps({"conn_type": "aws", "extra": {"verify": verify}}))
+    assert bucket_login("shop", "s3://shop").verify == verify

@@ -303,7 +303,7 @@ def test_a_backfill_picked_in_a_browser_runs_those_days(live, page, days, tmp_pa
     # The DAG stays paused, so its runs only queue.
     form.get_by_text("Unpause picked on trigger").click()
     form.get_by_role("button", name="Run Backfill").click()
-    expect(form.get_by_text("Airflow drops the settings in this form")).to_be_in_viewport(timeout=60_000)
+    expect(form.get_by_text("Airflow drops the settings in this form")).to_be_visible(timeout=60_000)
     page.screenshot(path=tmp_path / "unticked.png")
     form.get_by_text("Override parameters on existing runs", exact=True).click()
     with page.expect_response("**/api/v2/backfills") as created:

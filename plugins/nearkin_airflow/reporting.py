@@ -1,5 +1,6 @@
 """What a task tells those who watch it: what its run is, a stage's progress, and why it isn't done."""
 
+import textwrap
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -24,6 +25,7 @@ from nearkin_airflow.request import MistakeError, Request, day_of, read_request
 from nearkin_airflow.trouble import TROUBLE_KEY, Kind, Trouble
 
 _SECONDS_BETWEEN_LINES = 5
+_LOG_WIDTH = 56
 _ASKED_BY_A_PERSON = "manual", "backfill"
 
 
@@ -48,6 +50,11 @@ class LogProgress(Progress):
     def link(self, url: str) -> None:
         self._log.info("Running at %s", url)
         self._on_link(url)
+
+
+def wrapped(message: str) -> str:
+    """In lines that fit Airflow's view of a log in a small window. It cuts longer ones off at the edge."""
+    return textwrap.fill(message, _LOG_WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
 def take_request(deployment: Deployment, site: Config, context: Context) -> Request:
@@ -77,15 +84,14 @@ def reporting_trouble(deployment: Deployment, context: Context, log: Any) -> Ite
         message = in_form_words(str(error), deployment.pipeline.settings)
         # Airflow's log shows the first error too, whatever is raised from it.
         error.args = (message,)
-        # It wraps a line, but cuts an exception's message off at the window's edge.
-        log.error("%s", message)
+        log.error("%s", wrapped(message))
         report(context, "refused" if isinstance(error, RefusalError) else "failed", message)
         # A request that another DAG sent has nobody watching it.
         if isinstance(error, MistakeError | BeforeInputError) and context["dag_run"].run_type in _ASKED_BY_A_PERSON:
             _record(context, Purpose("mistake"))
         raise AirflowFailException(message) from None
     except (NearkinError, OSError, AirflowSensorTimeout) as error:
-        log.error("%s", error)
+        log.error("%s", wrapped(str(error)))
         report(context, "failed", str(error))
         raise
     except Exception as error:

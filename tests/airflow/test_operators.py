@@ -207,13 +207,15 @@ def test_a_refusal_is_a_line_of_the_log_and_a_forced_night_is_flagged(root, monk
     usual = Run(root, day="2026-03-01").publish()
     with pytest.raises(AirflowFailException) as refusal:
         Run(root, day="2026-03-02").publish()
-    log.error.assert_called_once_with("%s", str(refusal.value))
+    ((_, logged),) = [call.args for call in log.error.call_args_list]
+    assert logged.split() == str(refusal.value).split() and max(map(len, logged.splitlines())) <= 56
     assert "--" not in f"{refusal.value} {refusal.value.__context__}"
 
     forced = Run(root, day="2026-03-02", force=True).publish()
     flags = forced.xcom["publish"]["flags"]
     assert usual.xcom["publish"]["flags"] == [] and "serves 10 users" in " ".join(flags)
-    assert [call.args[1] for call in log.warning.call_args_list if call.args[0] == "Flagged: %s"] == flags
+    warnings = [" ".join(call.args[-1].split()) for call in log.warning.call_args_list]
+    assert [line.removeprefix("Flagged: ") for line in warnings if line.startswith("Flagged: ")] == flags
     for run in (usual, forced):
         (callback,) = run.dag.get_task("publish").on_success_callback
         callback(run.context("publish"))

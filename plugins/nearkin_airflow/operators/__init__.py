@@ -23,7 +23,7 @@ from nearkin_airflow.hooks.connections import with_secrets
 from nearkin_airflow.links import ResultsLink, YarnLink
 from nearkin_airflow.notify import FLAGS_KEY, Notify
 from nearkin_airflow.preload import refuse_stale_code
-from nearkin_airflow.reporting import LogProgress, reporting_trouble, take_request
+from nearkin_airflow.reporting import LogProgress, reporting_trouble, take_request, wrapped
 from nearkin_airflow.request import MistakeError, requested_at
 
 if TYPE_CHECKING:
@@ -182,7 +182,7 @@ class PublishOperator(ComputingOperator):
         flags = [in_form_words(flag, plan.pipeline.settings) for flag in manifest.flags]
         task.xcom_push(FLAGS_KEY, flags)
         for flag in flags:
-            self.log.warning("Flagged: %s", flag)
+            self.log.warning("%s", wrapped(f"Flagged: {flag}"))
         published: dict[str, Any] = {"output": handoff.output, "day": handoff.day, "tables": list(manifest.tables)}
         if handoff.is_experiment:
             # The pipeline's result hasn't changed, so its consumers must not run.

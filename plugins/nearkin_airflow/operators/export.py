@@ -12,6 +12,7 @@ from nearkin.runs.days import DAY_PLACEHOLDER, fill_day
 from nearkin_airflow.deployment import Deployment
 from nearkin_airflow.hooks.connections import database_url
 from nearkin_airflow.operators import NearkinOperator
+from nearkin_airflow.reporting import wrapped
 
 
 class ExportOperator(NearkinOperator):
@@ -20,6 +21,11 @@ class ExportOperator(NearkinOperator):
         self.wanted = wanted
 
     def work(self, site: Config, context: Context) -> str:
+        outcome = self._export(site, context)
+        self.log.info("%s", wrapped(outcome))
+        return outcome
+
+    def _export(self, site: Config, context: Context) -> str:
         from nearkin.app.exports import export
         from nearkin.results.kept import Kept
         from nearkin.results.result import Result

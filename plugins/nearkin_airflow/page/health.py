@@ -90,9 +90,15 @@ def _withdrawal(day: str, results: Results, runs: Runs) -> Notice:
     elif results.days:
         text += f" The newest result is of {results.days[-1]}."
     run = runs.by_day.get(day)
-    if results.deployment.entry.exports and not results.experiment:
-        text += " Exports follow when the export tasks of its run are cleared."
-    return Notice("warning", "Withdrawn", text, (Link("Open the run", run.url),) if run else ())
+    exports = () if results.experiment else results.deployment.entry.exports
+    if exports:
+        text += " An export follows once you clear its task."
+    links = (
+        [Link("Open the run", run.url), *(Link(one.task, f"{run.url}/tasks/{one.task}") for one in exports)]
+        if run
+        else []
+    )
+    return Notice("warning", "Withdrawn", text, tuple(links))
 
 
 def _no_result(results: Results, runs: Runs, address: Address) -> Notice:

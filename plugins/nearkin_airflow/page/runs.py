@@ -22,13 +22,13 @@ from nearkin_airflow.timetable import NightlyTimetable
 from nearkin_airflow.trouble import TROUBLE_KEY, Trouble
 
 _RECENT = 50
-# Asked for apart, so that a long backfill hides no nightly run.
-_RUN_TYPES = ("backfill",), ("scheduled", "manual", "operator_triggered", "asset_triggered")
+# Asked for apart, so that neither a long backfill nor many experiments hide a nightly run.
+_RUN_TYPES = ("scheduled",), ("backfill",), ("manual", "operator_triggered", "asset_triggered")
 _HELD_UP = "failed", "up_for_retry", "up_for_reschedule"
 """The states of a task that explain its run's, the most telling first."""
 _MOST_REMEMBERED = 10_000
-_remembered: dict[tuple[str, str, datetime], Purpose] = {}
-"""By DAG, run and the time when it ended. Airflow's API gives one XCom a request."""
+_remembered: dict[tuple[str, str, datetime | None], Purpose | None] = {}
+"""What finished runs recorded, by DAG, run and end. Airflow's API gives one XCom a request."""
 
 
 class _DagRun(BaseModel):
@@ -122,20 +122,24 @@ def _by_day(
 
 
 async def _purpose(api: httpx.AsyncClient, deployment: Deployment, run: _DagRun) -> Purpose | None:
-    """What the run recorded. None if there is no telling."""
+    """None if there is no telling."""
     if run.run_type == "scheduled" and run.partition_key:
         return Purpose("own", run.partition_key)
-    key = (deployment.name, run.dag_run_id, run.end_date) if run.end_date else None
-    if key in _remembered:
+    recorded = await _recorded(api, deployment.name, run) if run.state != "queued" else None
+    return recorded or await run_in_threadpool(_unrecorded, deployment, run)
+
+
+async def _recorded(api: httpx.AsyncClient, dag_id: str, run: _DagRun) -> Purpose | None:
+    """By the task that recorded it last."""
+    if (key := (dag_id, run.dag_run_id, run.end_date)) in _remembered:
         return _remembered[key]
-    tasks = f"dags/{deployment.name}/dagRuns/{quote(run.dag_run_id, safe='')}/taskInstances"
-    # The task that recorded it last has the last word.
+    tasks = f"dags/{dag_id}/dagRuns/{quote(run.dag_run_id, safe='')}/taskInstances"
     found = await api.get(f"{tasks}/~/xcomEntries", params={"xcom_key": PURPOSE_KEY, "order_by": "-timestamp"})
-    entries = found.json()["xcom_entries"] if found.is_success else []
-    purpose = Purpose.first_of([await _xcom(api, f"{tasks}/{one['task_id']}", PURPOSE_KEY) for one in entries[:1]])
-    if purpose is None:
-        return await run_in_threadpool(_unrecorded, deployment, run)
-    if key:
+    if not found.is_success:
+        return None
+    latest = found.json()["xcom_entries"][:1]
+    purpose = Purpose.first_of([await _xcom(api, f"{tasks}/{one['task_id']}", PURPOSE_KEY) for one in latest])
+    if run.end_date and (purpose or not latest):
         if len(_remembered) >= _MOST_REMEMBERED:
             _remembered.clear()
         _remembered[key] = purpose

@@ -101,7 +101,7 @@ def test_a_result_that_it_kept_comes_back(nearkin, version):
 def test_its_results_are_a_measure_for_the_guards(nearkin, version):
     Path(f"in/ratings/dt={DAYS[2]}/part-0.csv").write_text("user,item,rating\nx,1,1\nx,2,1\ny,1,1\n")
     said = nearkin.refuses(*run_arguments(version, "items", DAYS[2]))
-    assert f"3 rows of input, and that of {DAYS[1]} from 120" in said
+    assert "3 rows of input, and a usual one from 120" in said
 
 
 @each_format

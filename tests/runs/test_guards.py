@@ -41,19 +41,20 @@ def test_an_empty_stock_file_empties_neither_the_result_nor_its_export(nearkin, 
     assert nearkin("show", tmp_path / "out").out == ""
 
 
-def test_half_passes_and_less_is_refused_until_forced(nearkin, night, tmp_path):
-    nearkin(*night(0, fresh(0, 200)))
-    nearkin(*night(1, fresh(1, 100)))
-    said = nearkin.refuses(*night(2, fresh(2, 49)))
-    assert f"serves 49 users, and that of {DAYS[1]} served 100" in said
-    assert f"98 rows of input, and that of {DAYS[1]} from 200" in said
-    assert (tmp_path / "out/_LATEST").read_text().strip() == DAYS[1]
-    assert "serves" not in nearkin.refuses(*night(2, fresh(2, 49), "--min-users-share", 0.4, "--threads", 1))
-    assert "Flagged: This result serves 49 users" in nearkin(*night(2, fresh(2, 49), "--force")).err
-    assert manifest_of(tmp_path / "out", DAYS[2])["flags"][0].endswith("It was published by force.")
-    # 49 users and 98 rows are too few to be a measure.
-    assert "served 49" in nearkin.refuses(*night(3, fresh(3, 10), "--guard-from", 49))
-    nearkin(*night(3, fresh(3, 10)))
+def test_half_passes_and_less_is_refused_until_one_night_is_forced(nearkin, night, tmp_path):
+    nearkin(*night(0, fresh(0, 400)))
+    nearkin(*night(1, fresh(1, 400)))
+    nearkin(*night(2, fresh(2, 200)))
+    said = nearkin.refuses(*night(3, fresh(3, 199)))
+    assert "serves 199 users, and a usual one 400" in said
+    assert "398 rows of input, and a usual one from 800" in said
+    assert (tmp_path / "out/_LATEST").read_text().strip() == DAYS[2]
+    assert "serves" not in nearkin.refuses(*night(3, fresh(3, 199), "--min-users-share", 0.4, "--threads", 1))
+    assert "Flagged: This result serves 110 users" in nearkin(*night(3, fresh(3, 110), "--force")).err
+    assert manifest_of(tmp_path / "out", DAYS[3])["flags"][-1].endswith("It was published by force.")
+    nearkin(*night(4, fresh(4, 110)))
+    assert "a usual one 110" in nearkin.refuses(*night(5, fresh(5, 50)))
+    nearkin(*night(5, fresh(5, 50), "--guard-from", 221))
 
 
 def test_the_collapse_of_a_window_is_refused(nearkin, tmp_path):
@@ -65,17 +66,20 @@ def test_the_collapse_of_a_window_is_refused(nearkin, tmp_path):
         shutil.rmtree(tmp_path / f"in/dt={day}")
     write_day(tmp_path / "in", DAYS[6], chain(5))
     said = nearkin.refuses(*run, DAYS[6])
-    assert f"serves 65 users, and that of {DAYS[5]} served 180" in said
+    assert "serves 65 users, and a usual one 180" in said
     assert "lacks 3 days" in said
 
 
-def test_the_measure_is_the_nearest_result_up_to_the_day_with_the_same_settings(nearkin, night):
+def test_no_later_day_is_a_standard_and_a_guard_that_is_skipped_says_so(nearkin, night, tmp_path):
     nearkin(*night(4, fresh(4, 300)))
     nearkin(*night(1, fresh(1, 100)))
-    assert f"that of {DAYS[1]} served 100" in nearkin.refuses(*night(2, fresh(2, 20)))
-    assert f"that of {DAYS[4]} served 300" in nearkin.refuses(*night(4, fresh(4, 100)))
-    nearkin(*night(5, fresh(5, 20), "--top", 1))
-    assert f"that of {DAYS[4]} served 300" in nearkin.refuses(*night(6, fresh(6, 20)))
+    assert "a usual one 100" in nearkin.refuses(*night(2, fresh(2, 20)))
+    assert "a usual one 300" in nearkin.refuses(*night(4, fresh(4, 100)))
+    assert "from 40 rows of input" in nearkin.refuses(*night(5, fresh(5, 20), "--top", 1))
+    verb, source, *options = night(5, fresh(5, 20))
+    assert "serves 20 users" in nearkin.refuses(verb, f"{source}/", *options)
+    few = write_rows(tmp_path / "few.txt", [["user-001"]])
+    assert "only the input was judged" in nearkin(*night(5, fresh(5, 300), "--users", few)).err
 
 
 def test_neither_a_date_in_a_path_nor_a_newer_setting_is_a_change(nearkin, tmp_path):
@@ -85,9 +89,9 @@ def test_neither_a_date_in_a_path_nor_a_newer_setting_is_a_change(nearkin, tmp_p
 
     nearkin(*run(DAYS[0], 100))
     older = manifest_of(tmp_path / "out", DAYS[0])
-    del older["settings"]["top"]
+    del older["settings"]["top"], older["nights"]
     (tmp_path / f"out/_manifests/dt={DAYS[0]}.json").write_text(json.dumps(older))
-    assert "served 100" in nearkin.refuses(*run(DAYS[1], 20))
+    assert "a usual one 100" in nearkin.refuses(*run(DAYS[1], 20))
 
 
 def test_an_undated_result_may_shrink_unless_it_is_scheduled(nearkin, tmp_path):
@@ -98,18 +102,23 @@ def test_an_undated_result_may_shrink_unless_it_is_scheduled(nearkin, tmp_path):
     write_rows(tmp_path / "in.csv", chain(100), ("user", "item"))
     nearkin("recommend", "--config", config, "--pipeline", "shop")
     write_rows(tmp_path / "in.csv", chain(20), ("user", "item"))
-    assert "the last one served 100" in nearkin.refuses("recommend", "--config", config, "--pipeline", "shop")
-    nearkin("recommend", tmp_path / "in.csv", "--output", tmp_path / "results/shop")
+    assert "a usual one 100" in nearkin.refuses("recommend", "--config", config, "--pipeline", "shop")
+    said = nearkin("recommend", tmp_path / "in.csv", "--output", tmp_path / "results/shop").err
+    assert "A run with a day or a schedule would be refused." in said
 
 
 @pytest.mark.parametrize("verb", ["distances", "groups", "friends --groups none --profiles"])
 def test_every_kind_is_guarded(nearkin, tmp_path, verb):
-    def run(day, users):
-        file = write_rows(tmp_path / "in.csv", [(user, user % 7, user) for user in range(users)], ("id", "a", "b"))
+    def run(day, users, first=0):
+        file = write_rows(
+            tmp_path / "in.csv", [(first + user, user % 7, user) for user in range(users)], ("id", "a", "b")
+        )
         return *verb.split(), file, "--output", tmp_path / "out", "--day", day
 
     nearkin(*run(DAYS[0], 100))
-    assert f"serves 30 users, and that of {DAYS[0]} served 100" in nearkin.refuses(*run(DAYS[1], 30))
+    assert "serves 30 users, and a usual one 100" in nearkin.refuses(*run(DAYS[1], 30))
+    assert "0% of their user ids in common" in nearkin.refuses(*run(DAYS[1], 100, first=1000))
+    nearkin(*run(DAYS[1], 1100))
 
 
 def test_a_refusal_has_its_own_class_and_force_leaves_the_gate_standing(nearkin, night, tmp_path):

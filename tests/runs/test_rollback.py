@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from nearkin.items.contents import CONTENTS
+from nearkin.results.kept import Kept
 from nearkin.results.output import Output
 from nearkin.runs.rollback import roll_back, undo_rollback
 from nearkin.storage import locate
@@ -20,6 +21,7 @@ from tests.runs.outputs import (
     snapshot,
     stored_tables,
     tables_of,
+    write_day,
 )
 
 pytest_plugins = ["tests.buckets"]
@@ -88,11 +90,44 @@ def test_a_backfill_leaves_the_undo_and_a_withdrawn_result_is_no_measure(nearkin
     nearkin("rollback", output)
     publish(1, DAYS[0])
     nearkin("rollback", output, "--undo")
-    assert "served 500" in nearkin.refuses(
+    assert "a usual one 500" in nearkin.refuses(
         "recommend", write_rows(tmp_path / "in.csv", chain(9)), "--output", output, "--day", DAYS[3]
     )
-    nearkin("rollback", output)
+    nearkin("rollback", output, "--day", DAYS[2])
     publish(2, DAYS[3])
+
+
+@anywhere
+def test_an_older_day_that_was_published_last_must_be_named(nearkin, publish, output):
+    first, newest = publish(0, DAYS[0]), publish(1, DAYS[2])
+    bad = publish(2, DAYS[0])
+    assert f"--day {DAYS[0]} or --day {DAYS[2]}" in nearkin.refuses("rollback", output)
+    assert f"the newest is still {DAYS[2]}" in nearkin("rollback", output, "--day", DAYS[0]).err
+    assert (printed(output, DAYS[0]), printed(output)) == (first, newest)
+    assert "no rollback of" in nearkin.refuses("rollback", output, "--undo", "--day", DAYS[2])
+    publish(3, DAYS[1])
+    assert "now has no result" in nearkin("rollback", output, "--day", DAYS[1]).err
+    nearkin("rollback", output, "--undo", "--day", DAYS[0])
+    assert (printed(output, DAYS[0]), printed(output)) == (bad, newest)
+    assert Output(at(output)).days() == [DAYS[0], DAYS[2]]
+    assert Kept.read(Output(at(output))).withdrawn_days == {DAYS[1]}
+
+
+@anywhere
+def test_a_withdrawn_result_stays_withdrawn_unless_forced(nearkin, output, tmp_path):
+    for number, day in enumerate(DAYS[:3]):
+        source = write_day(tmp_path / "in", day, chain(10, number))
+    run = ["recommend", source, "--output", output, "--day"]
+    nearkin(*run, DAYS[0])
+    nearkin(*run, DAYS[1])
+    nearkin("rollback", output)
+    assert "stays withdrawn" in nearkin.refuses(*run, DAYS[1])
+    assert f"The result of {DAYS[1]} was withdrawn, but that day's files" in nearkin(*run, DAYS[2]).err
+    assert "stays withdrawn" in nearkin.refuses(*run, DAYS[1])
+    assert Kept.read(Output(at(output))).withdrawn_days == {DAYS[1]}
+    nearkin(*run, DAYS[1], "--force")
+    assert Output(at(output)).days() == DAYS[:3]
+    assert not Kept.read(Output(at(output))).withdrawn_days
 
 
 def test_it_does_not_go_back_to_a_damaged_result(nearkin, publish, output):

@@ -18,8 +18,8 @@ Settings = TypeVar("Settings", bound=JobSettings, covariant=True)
 Facts = dict[str, Any]
 """What ``run`` returns: JSON that later stages read as ``Work.facts``. Settings decided at run time travel so.
 
-Two facts have a meaning of their own: ``report`` is kept in the result's manifest and pushed to XCom, and ``veto``
-is a reason not to publish.
+Three facts have a meaning of their own: ``report`` is kept in the result's manifest and pushed to XCom, ``veto``
+is a reason not to publish, and ``recent_days`` goes to the guards.
 """
 
 

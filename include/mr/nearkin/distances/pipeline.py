@@ -18,6 +18,7 @@ def _figures(counters: Counters) -> Figures:
         users=found["MAP_COUNTER"],
         input_rows={"input": counters["preparevectors"]["ROWS_READ"]},
         rows=found["REDUCE_COUNTER"],
+        breadth={"distinct profiles": counters["preparevectors"]["DISTINCT_VECTORS"]},
     )
 
 
@@ -26,7 +27,14 @@ USER_DISTANCES = Pipeline(
     settings=DistanceSettings,
     summarise=_summarise,
     view="nearkin.distances.view",
-    contents=Contents("distances", "pairs", ("id1", "id2"), _figures, user_columns=("id", "id1", "id2")),
+    contents=Contents(
+        "distances",
+        "pairs",
+        ("id1", "id2"),
+        _figures,
+        user_columns=("id", "id1", "id2"),
+        id_columns={"user": ("vectors", "id")},
+    ),
     stages=(
         preparevectors_stage(DistanceSettings),
         Stage(

@@ -85,13 +85,18 @@ def _figures(counters: Counters) -> Figures:
         "interests": counters["read_interests"]["ROWS_USED"],
         # Friendships don't expire.
         "links": counters["read_links"]["ROWS_USED"] + counters["read_links"].get("ROWS_BEFORE_WINDOW", 0),
+        "exclude": counters["read_exclude"]["ROWS_USED"],
     }
+    profiled, active = counters["preparevectors"]["USERS"], counters["user_index"].get("USERS_WITH_ROWS", 0)
+    in_both = profiled + active - counters["user_index"]["USERS"]
     return Figures(
         users=lists["USERS_WITH_LIST"],
         input_rows=read,
         rows=lists["SUGGESTIONS"],
         coverage=share(lists["USERS_SUGGESTED"], counters["user_index"]["USERS"]),
         concentration=share(lists["MOST_SUGGESTED"], lists["USERS_WITH_LIST"]),
+        breadth={"users who are suggested": lists["USERS_SUGGESTED"], "suggestions": lists["SUGGESTIONS"]},
+        matched={"the users with links or interests have a profile": share(in_both, active if profiled else 0)},
     )
 
 
@@ -115,6 +120,7 @@ FRIEND_RECOMMENDATIONS = Pipeline(
         ("user", "friend"),
         _figures,
         user_columns=("id", "user", "friend"),
+        id_columns={"user": ("friends", "user")},
         drawings=PORTRAYALS,
         user_reports=("most_suggested_user",),
     ),

@@ -50,7 +50,12 @@ def _summarise_groups(counters: Counters) -> str:
 
 def _figures(counters: Counters) -> Figures:
     profiles = counters["preparevectors"]
-    return Figures(users=profiles["USERS"], input_rows={"input": profiles["ROWS_READ"]}, rows=profiles["USERS"])
+    return Figures(
+        users=profiles["USERS"],
+        input_rows={"input": profiles["ROWS_READ"]},
+        rows=profiles["USERS"],
+        breadth={"distinct profiles": profiles["DISTINCT_VECTORS"]},
+    )
 
 
 USER_GROUPS = Pipeline(
@@ -58,6 +63,14 @@ USER_GROUPS = Pipeline(
     settings=GroupSettings,
     summarise=_summarise_groups,
     view="nearkin.groups.view",
-    contents=Contents("groups", "groups", ("id", "group"), _figures, user_columns=("id",), drawings=PORTRAYALS),
+    contents=Contents(
+        "groups",
+        "groups",
+        ("id", "group"),
+        _figures,
+        user_columns=("id",),
+        id_columns={"user": ("groups", "id")},
+        drawings=PORTRAYALS,
+    ),
     stages=(preparevectors_stage(GroupSettings), *GROUPING, PLOTS),
 )

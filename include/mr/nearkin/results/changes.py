@@ -34,7 +34,7 @@ def changes(contents: Contents, result: Result, before: Result | None) -> dict[s
     if before:
         # A damaged result is a reason to publish the next.
         with suppress(InputError):
-            overlap, sampled = _overlap(contents, result, before, now.rows)
+            overlap, sampled = _overlap(contents, result, before)
     return {
         "against": before and {"day": before.manifest.day, "published": before.manifest.published},
         **{
@@ -59,12 +59,22 @@ def describe_changes(found: dict[str, Any] | None) -> str | None:
     return f"Against {found['against']['day'] or 'the last result'}: {', '.join(said)}."
 
 
-def _overlap(contents: Contents, result: Result, before: Result, rows: int) -> tuple[float | None, int]:
+def share_also_in(result: Result, other: Result, table: str, column: str) -> float | None:
+    """Of a sample of the ids by which a table is sorted, the share that the other result's table has too."""
+    ids = _sampled_ids(result, table, column)
+    typed = of_type(ids, other.schema(table).field(column).type)[0]
+    found = {
+        one for rows in other.rows_with(table, column, typed, [column]) for one in rows[column].unique().to_pylist()
+    }
+    return share(len(found), len(ids))
+
+
+def _overlap(contents: Contents, result: Result, before: Result) -> tuple[float | None, int]:
     """The share of what the sampled users are given now that they were given before, and how many they are."""
     if contents.shape == "pairs":
         new, old = (_nearest_pairs(contents, one) for one in (result, before))
         return share(len(new & old), len(new)), len({user for pair in new for user in pair})
-    users = _sampled_users(contents, result, rows)
+    users = _sampled_ids(result, contents.main_table, contents.compared[0])
     new, old = (_given_to(contents, one, users) for one in (result, before))
     in_both = {user for user, _ in new} & {user for user, _ in old}
     new = {pair for pair in new if pair[0] in in_both}
@@ -76,9 +86,12 @@ def _overlap(contents: Contents, result: Result, before: Result, rows: int) -> t
     return share(*(sum(size * (size - 1) for size in sizes.values()) for sizes in (stayed, together))), len(in_both)
 
 
-def _sampled_users(contents: Contents, result: Result, rows: int) -> pa.Array:
-    """Those in a few evenly spaced stretches of rows: reading anybody else's would cost a row group each."""
-    table, column = contents.main_table, contents.compared[0]
+def _sampled_ids(result: Result, table: str, column: str) -> pa.Array:
+    """The distinct ids in a few evenly spaced stretches of rows: reading any others would cost a row group each."""
+    rows = 0
+    for part in result.parts(table):
+        with result.open_part(table, part.name) as file:
+            rows += pq.ParquetFile(file).metadata.num_rows
     starts, length = {rows * number // _STRETCHES for number in range(_STRETCHES)}, SAMPLED_ROWS // _STRETCHES
     found, first = [pa.nulls(0, result.schema(table).field(column).type)], 0
     for part in result.parts(table):
@@ -87,8 +100,8 @@ def _sampled_users(contents: Contents, result: Result, rows: int) -> pa.Array:
             for group in range(reader.num_row_groups):
                 last = first + reader.metadata.row_group(group).num_rows
                 if inside := [start for start in starts if start < last and first < start + length]:
-                    users = reader.read_row_group(group, [column])[column].combine_chunks()
-                    found += [users[max(0, start - first) : start + length - first].unique() for start in inside]
+                    ids = reader.read_row_group(group, [column])[column].combine_chunks()
+                    found += [ids[max(0, start - first) : start + length - first].unique() for start in inside]
                 first = last
     return pa.concat_arrays(found).unique()
 

@@ -58,6 +58,8 @@ class Manifest:
     """How it differs from the result before it. Format 1 has none."""
     flags: list[str] = field(default_factory=list)
     """Sentences on what the guards found odd, or couldn't judge, though the result was published. None names a user."""
+    nights: list[dict[str, Any]] = field(default_factory=list)
+    """What the guards measured of this result, and of the recent ones before it."""
     erased_users: int = 0
     erased_rows: dict[str, int] = field(default_factory=dict)
     """By table: what erasures have removed since the stages counted."""

@@ -8,16 +8,15 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from nearkin import __version__
-from nearkin.contract.contents import Contents
+from nearkin.contract.contents import RECENT_DAYS, Contents, RecentDays
 from nearkin.contract.inputs import InputFile
 from nearkin.contract.work import Work
 from nearkin.errors import InputError, RefusalError
 from nearkin.results.changes import changes
 from nearkin.results.kept import Kept
 from nearkin.results.manifest import Manifest, StageManifest, TableManifest
-from nearkin.results.output import Output
 from nearkin.results.result import Result
-from nearkin.runs.guards import check_guards, earlier_results
+from nearkin.runs.guards import earlier_results, judged
 from nearkin.runs.plan import Plan
 from nearkin.runs.retention import clear_old_results, clear_old_work, future_days, withdraw_future_days
 from nearkin.runs.swap import swaps_of
@@ -32,8 +31,9 @@ class SupersededError(InputError):
 def publish(
     plan: Plan, reused: Collection[str], *, requested: datetime | None = None, scheduled: bool = False
 ) -> Manifest:
-    """``reused`` names the stages that this run didn't have to compute. Nobody watches a ``scheduled`` run.
+    """Checks the run's work and its guards, makes its tables the result, and returns that result's manifest.
 
+    ``reused`` names the stages that this run didn't have to compute. A ``scheduled`` run has all the guards.
     Given the time at which the run was ``requested``, it gives way to the result of a later request.
     """
     output, settings, swaps = plan.output, plan.settings, swaps_of(plan.output)
@@ -49,10 +49,10 @@ def publish(
         output.check_dating(plan.day)
         swaps.refuse_foreign_files(manifest)
         if contents := plan.pipeline.contents:
-            manifest = replace(manifest, flags=check_guards(plan, contents, manifest, scheduled=scheduled))
-        _check_days_agree(output, manifest)
-        if contents:
-            manifest = replace(manifest, changes=_changes(contents, Result(output, manifest, folders)))
+            last = next(earlier_results(output, plan.day), None)
+            manifest = replace(manifest, changes=_changes(contents, Result(output, manifest, folders), last))
+            inputs = [RecentDays.of(work.facts[RECENT_DAYS]) for work in works if RECENT_DAYS in work.facts]
+            manifest = judged(plan, contents, Result(output, manifest, folders), last, inputs, scheduled)
         for name, key in manifest.keys.items():
             swaps.offer(key, folders[name])
         swaps.swap_in(manifest, _kept_after(plan, manifest, old))
@@ -73,8 +73,7 @@ def _give_way_to_later_request(plan: Plan, old: Manifest, requested: datetime) -
         )
 
 
-def _changes(contents: Contents, result: Result) -> dict[str, Any] | None:
-    before = next(earlier_results(result.output, result.manifest.day), None)
+def _changes(contents: Contents, result: Result, before: Manifest | None) -> dict[str, Any] | None:
     # A run that is only repeated, as by a retry, is still the same result.
     if before and before.changes and before.keys == result.manifest.keys:
         return before.changes
@@ -86,7 +85,11 @@ def _kept_after(plan: Plan, manifest: Manifest, old: Manifest | None) -> Kept:
     # So a repeated run pushes no other result out, and a rollback always changes something.
     replaced = [other for other in kept.replaced if other.keys != manifest.keys]
     is_newest = all(day <= (plan.day or "") for day in {*plan.output.days()} - {*future_days(plan.output)})
-    return Kept(tuple(replaced[::-1][: plan.settings.keep_replaced][::-1]), () if is_newest else kept.withdrawn)
+    return Kept(
+        replaced=tuple(replaced[::-1][: plan.settings.keep_replaced][::-1]),
+        withdrawn=tuple(one for one in kept.withdrawn if not is_newest and one.day != plan.day),
+        withdrawals=tuple(one for one in kept.withdrawals if one.day != plan.day),
+    )
 
 
 def _finished_work(plan: Plan, stage: str) -> Work:
@@ -156,22 +159,3 @@ def _table(work: Work, name: str, folder: Location) -> TableManifest:
         with (folder / first).open() as file:
             columns = {column.name: str(column.type) for column in pq.ParquetFile(file).schema_arrow}
     return TableManifest(work.manifest.task, work.manifest.fingerprint, columns, parts)
-
-
-def _check_days_agree(output: Output, manifest: Manifest) -> None:
-    """The days of a Hive table are read together, so their ids must have one type."""
-    future = future_days(output)
-    others = [day for day in output.days() if day != manifest.day and day not in future]
-    other = (
-        next((one for one in earlier_results(output, others[-1]) if one.day != manifest.day), None) if others else None
-    )
-    if other is None:
-        return
-    for name in manifest.tables.keys() & other.tables.keys():
-        for column, kind in manifest.tables[name].columns.items():
-            if (theirs := other.tables[name].columns.get(column, kind)) != kind:
-                raise InputError(
-                    f"The column {column} of {name} would be {kind} on {manifest.day}, but is {theirs} on "
-                    f"{other.day}. Mend the input's ids, or fix their type with --id-type; if the published days "
-                    "have the wrong type, backfill into a new --output."
-                )

@@ -1,56 +1,81 @@
-"""Withdraws the newest result, and brings a withdrawn one back."""
+"""Withdraws a result, and brings a withdrawn one back."""
 
 from dataclasses import replace
+from datetime import datetime
 
 from nearkin.contract.contents import Contents
 from nearkin.errors import InputError, NearkinError
 from nearkin.results.current import current_manifest
-from nearkin.results.kept import Kept
+from nearkin.results.kept import Kept, Withdrawal
 from nearkin.results.manifest import Manifest
 from nearkin.results.output import Output
 from nearkin.results.result import Result
 from nearkin.runs.erasure import complete_erasure
+from nearkin.runs.guards import earlier_results
 from nearkin.runs.swap import swaps_of
 
 
-def roll_back(output: Output, contents: Contents) -> tuple[Manifest, Manifest]:
-    """The result that was withdrawn, and the newest after that: the one it had replaced, or else the day before."""
+def roll_back(output: Output, contents: Contents, day: str | None = None) -> tuple[Manifest, Manifest | None]:
+    """Withdraws the result of that day, or else the newest.
+
+    Returns it, and the result that it had replaced and that is now back. If there is none, its day has no result.
+    """
     with output.lease():
         kept = _kept_once_recovered(output, contents)
-        newest = current_manifest(output)
-        kept = replace(kept, withdrawn=(*kept.withdrawn, newest))
-        if replaced := [manifest for manifest in kept.replaced if manifest.day == newest.day]:
+        gone = current_manifest(output, day)
+        if day is None:
+            _refuse_doubt(output, gone)
+        kept = replace(kept, withdrawn=(*kept.withdrawn, gone), withdrawals=(*kept.withdrawals, Withdrawal.of(gone)))
+        if replaced := [manifest for manifest in kept.replaced if manifest.day == gone.day]:
             others = tuple(manifest for manifest in kept.replaced if manifest is not replaced[-1])
             _restore(output, replaced[-1], replace(kept, replaced=others))
-            return newest, replaced[-1]
-        if not (days := output.days()[:-1]):
+            return gone, replaced[-1]
+        if not (days := [other for other in output.days() if other != gone.day]):
             raise InputError(
-                f"{output} has no result before {newest.title}, which therefore stays. Earlier ones are kept as far "
+                f"{output} has no result before {gone.title}, which therefore stays. Earlier ones are kept as far "
                 "as --keep-replaced and --keep-results-days allow."
             )
-        before = current_manifest(output, days[-1])
-        _check_whole(output, before)
-        swaps_of(output).swap_out(newest, kept)
-        return newest, before
+        if days[-1] < str(gone.day):
+            _check_whole(output, current_manifest(output, days[-1]))
+        swaps_of(output).swap_out(gone, kept)
+        return gone, None
 
 
-def undo_rollback(output: Output, contents: Contents) -> Manifest:
-    """The result that is published again."""
+def undo_rollback(output: Output, contents: Contents, day: str | None = None) -> Manifest:
+    """Publishes again the last result to be withdrawn, of that day or of any, and returns it."""
     with output.lease():
         kept = _kept_once_recovered(output, contents)
-        if not kept.withdrawn:
+        if not (back := next((one for one in reversed(kept.withdrawn) if day in (None, one.day)), None)):
             raise InputError(
-                f"{output} has no rollback to undo. A withdrawn result is kept until the next is published."
+                f"{output} has no rollback{f' of {day}' if day else ''} to undo. A withdrawn result is kept until the "
+                "next is published."
             )
-        *others, withdrawn = kept.withdrawn
-        kept = replace(kept, withdrawn=tuple(others)).with_replaced(Manifest.read(output.manifest(withdrawn.day)))
-        _restore(output, withdrawn, kept)
-        return withdrawn
+        withdrawn = tuple(one for one in kept.withdrawn if one is not back)
+        # By place and not by digest, which an erasure changes.
+        marks = [mark for mark in kept.withdrawals if mark.day == back.day][:-1]
+        withdrawals = (*(mark for mark in kept.withdrawals if mark.day != back.day), *marks)
+        kept = replace(kept, withdrawn=withdrawn, withdrawals=withdrawals)
+        _restore(output, back, kept.with_replaced(Manifest.read(output.manifest(back.day))))
+        return back
+
+
+def _refuse_doubt(output: Output, newest: Manifest) -> None:
+    """If an older day was published after the newest, either may be the one that is meant."""
+
+    def when(manifest: Manifest) -> list[datetime]:
+        return [datetime.fromisoformat(time) for time in (manifest.published, manifest.requested or manifest.published)]
+
+    last = max([newest, *earlier_results(output, newest.day)], key=when)
+    if last.day != newest.day:
+        raise InputError(
+            f"The newest day is {newest.day}, but {last.title} came after it, so nothing was withdrawn. "
+            f"Say which should go: --day {last.day} or --day {newest.day}."
+        )
 
 
 def _kept_once_recovered(output: Output, contents: Contents) -> Kept:
     swaps_of(output).recover()
-    # Or a result with erased users in it could come back.
+    # An erasure that was cut off may have left its users in a kept result, which must not come back.
     complete_erasure(output, contents)
     return Kept.read(output)
 

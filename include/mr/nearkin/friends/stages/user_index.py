@@ -67,6 +67,7 @@ class IndexUsers(Job[list[Stored]]):
                 held[:] = [Block(**{name: ids}, rows=rows)]
                 room[name] = max(_MERGE_BYTES, held[0].nbytes)
         (users, user_rows), (items, item_rows) = (self._merged(name, waiting[name]) for name in ("users", "items"))
+        task.count("USERS_WITH_ROWS", int(np.count_nonzero(user_rows)))
         if waiting["excluded"] and len(users):
             excluded, rows = self._merged("excluded", waiting["excluded"])
             places = numbers_of(excluded, users)

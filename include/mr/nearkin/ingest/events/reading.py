@@ -2,26 +2,28 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import date, datetime, time, timedelta
 from itertools import chain, groupby
 from typing import Any
 from uuid import uuid4
 from zoneinfo import ZoneInfo
 
+from nearkin.contract.contents import RECENT_DAYS
 from nearkin.contract.context import Context, Facts, Inspection, Record
 from nearkin.contract.inputs import InputFile
 from nearkin.errors import InputError
 from nearkin.formats.columns.columns import partitions_of
 from nearkin.formats.columns.opening import open_ratings
 from nearkin.formats.columns.ratings import Choices, RatingsFile
-from nearkin.formats.ids import common_type
+from nearkin.formats.ids import common_type, type_named
 from nearkin.formats.sources.detect import open_table
 from nearkin.formats.table import InputTable
 from nearkin.formats.values import start_of_day
 from nearkin.ingest.events.parse_job import MOST_EVENTS, too_many_events
-from nearkin.ingest.events.parsed import Parsed
+from nearkin.ingest.events.parsed import Parsed, StoredBlock
 from nearkin.ingest.events.pieces import Day, Days, pieces_of
+from nearkin.ingest.events.recent_days import recent_days
 from nearkin.ingest.events.report import report
 from nearkin.ingest.settings import ReaderSettings, option
 from nearkin.ingest.sources import database_table, report_uncut
@@ -80,7 +82,7 @@ def read_rows(context: Context[ReaderSettings], reading: Reading) -> Facts:
     events = {name for piece in pieces for name in piece["events"] if not choices.weights or name in choices.weights}
     if len(events) > MOST_EVENTS:
         raise too_many_events(option(reading.source).capitalize())
-    return {
+    facts: Facts = {
         "blocks": places["blocks"],
         "guest_blocks": places["guest_blocks"] if "basket" in roles else [],
         "user_type": common_type(types["user"] or ["int64"]),
@@ -90,6 +92,13 @@ def read_rows(context: Context[ReaderSettings], reading: Reading) -> Facts:
         "has_times": "time" in roles,
         "has_ratings": bool(choices.weights) or ("rating" in roles and not choices.roles.between_users),
     }
+    if settings.day and settings.sources()[reading.source].days and (None not in works or "time" in roles):
+        folders = {work.manifest.fingerprint: work.folder for work in works.values()}
+        blocks = [StoredBlock(folders[piece] / name, *rest) for piece, name, *rest in places["blocks"]]
+        kinds = type_named(facts["user_type"]), type_named(facts["item_type"])
+        names = ("user", "second user" if choices.roles.between_users else "item")
+        facts[RECENT_DAYS] = asdict(recent_days(context, reading.source, settings.day, blocks, kinds, names))
+    return facts
 
 
 def _days(context: Context[ReaderSettings], reading: Reading) -> Days:

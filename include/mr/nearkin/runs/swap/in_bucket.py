@@ -84,8 +84,8 @@ class BucketSwaps(Swaps):
 
     def _commit(self, index: Index, kept: Kept) -> None:
         stored = index.kept
-        if kept != Kept.read(self.output) or not kept.manifests:
-            stored = self._store("kept", kept.to_bytes(), *kept.manifests) if kept.manifests else Stored()
+        if kept != Kept.read(self.output) or kept == Kept():
+            stored = self._store("kept", kept.to_bytes(), *kept.manifests) if kept != Kept() else Stored()
         # A table that was made again, because it was damaged, takes its twin's place in the kept results too.
         stored = replace(stored, tables={key: self._offered.get(key, path) for key, path in stored.tables.items()})
         held_lease(self.folder / INDEX).commit(Index(index.published, stored, self._newest(index)).to_value())

@@ -7,7 +7,7 @@ from typing import Any, get_origin
 from airflow.sdk import Param
 from pydantic_core import to_jsonable_python
 
-from nearkin.contract.settings import HOUSEKEEPING, INPUT, JobSettings, Secret
+from nearkin.contract.settings import HOUSEKEEPING, INPUT, Code, JobSettings, Secret
 
 REPLACE_RESULT = "replace_result"
 _LEADING = ("day", "similarity", "top", "nearest", "groups", "window_days")
@@ -28,7 +28,11 @@ _COMMAND_OR_OPTION = re.compile(rf"{_COMMAND}|(?<![\w/-])--([a-z]+(?:-[a-z]+)*)"
 
 
 def form_settings(model: type[JobSettings]) -> dict[str, str | None]:
-    return {name: section for name, section in model.offered().items() if name not in model.marked(Secret)}
+    return {
+        name: section
+        for name, section in model.offered().items()
+        if name not in model.marked(Secret) | model.marked(Code)
+    }
 
 
 def connection_settings(model: type[JobSettings]) -> set[str]:

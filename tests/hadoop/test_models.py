@@ -13,7 +13,7 @@ def test_a_blended_and_filtered_model_gives_the_local_engines_rows(on_both_engin
 
 def test_the_ranker_and_baskets_give_the_local_engines_rows(on_both_engines, each_job_once, tmp_path, monkeypatch):
     # So few that one fold is enough: each costs a dozen jobs.
-    monkeypatch.setattr("nearkin.items.stages.learn_ranker.MOST_USERS", 200)
+    monkeypatch.setattr("nearkin.items.stages.learn_ranker.MOST_QUERIES", 200)
     rows = [(user, item, time, f"{user}-{item % 2}") for user, item, _, time in tasteful(1, days=20)]
     orders = write_rows(tmp_path / "orders.csv", rows, ["user", "item", "time", "basket"])
     catalogue = write_rows(tmp_path / "items.csv", [(item, f"t{item % 6}") for item in range(125)], ["item", "tag"])

@@ -31,20 +31,26 @@ def parsed_in(output):
 def column(parsed, blocks, name):
     arrays = [stored.read().arrow(name) for stored in blocks]
     values = joined_ids(arrays, parsed.basket_type if name == "baskets" else arrays[0].type).to_pylist()
-    return [parsed.event_names[code] for code in values] if name == "events" else values
+    return [parsed.events.names[code] for code in values] if name == "events" else values
 
 
-def test_all_events_count_until_they_are_weighed(nearkin, tmp_path):
+def test_events_that_are_not_plain_must_be_weighed(nearkin, tmp_path):
     run = "recommend", write_rows(tmp_path / "log", LOG, HEADER), "--output", tmp_path / "out"
-    said = nearkin(*run).err
-    assert "Found the events purchase (4), view (3), cart (1), return (1). All count alike" in said
+    said = nearkin.refuses(*run)
+    assert "Found the events purchase (4), view (3), cart (1), return (1)." in said
+    assert "--events cart=3,purchase=5,view=1" in said
+    nearkin(*run, "--events", "view,cart,purchase,return")
     assert both_tables(tmp_path / "out") == brute_force([(*row[:2], 1) for row in LOG if row[0]])
 
     said = nearkin(*run, "--events", "view=1,Cart=3,purchase=5,wish=2").err
     assert "No row has wish" in said
     assert "Left out 1 row whose event isn't in --events" in said
     assert "Left out 3 rows of guests" in said
-    assert both_tables(tmp_path / "out") == brute_force([(1, 71, 1), (1, 72, 5), (2, 71, 3), (2, 73, 1), (3, 72, 5)])
+    lists, similar = both_tables(tmp_path / "out")
+    assert similar == brute_force([(1, 71, 1), (1, 72, 5), (2, 71, 3), (2, 73, 1), (3, 72, 5)])[1]
+    # What was only viewed or put in a cart is offered, and is its own neighbour for each of its users.
+    assert [row[::2] for row in lists] == [(1, 71), (1, 73), (2, 71), (2, 73), (2, 72), (3, 71)]
+    assert [row[3] for row in lists] == [1 * 2 + 5, 1, 3 * 2 + 1, 3 + 1, 3, 5]
     parsed = parsed_in(tmp_path / "out")
     assert column(parsed, parsed.blocks, "events") == ["view", "purchase", "cart", "view", "purchase"]
     assert column(parsed, parsed.blocks, "baskets") == [None, "A1", None, None, "A3"]

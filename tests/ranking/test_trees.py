@@ -11,7 +11,9 @@ def test_scores_and_their_parts_are_lightgbms():
     recipe = {"num_leaves": 32, "min_data_in_leaf": 5, "use_missing": False, "verbosity": -1, "num_threads": 1}
     booster = lightgbm.train(recipe, lightgbm.Dataset(rows, target), 20)
     roots = [tree["tree_structure"] for tree in booster.dump_model()["tree_info"]]
-    trees = Trees.from_block(Trees.of([*roots, {"leaf_value": 0.5}], [0, 0, 1, 2, 2]).to_block())
+    names = ["a: 0", "a: 1", "b: 2", "c: 3", "c: 4"]
+    trees = Trees.from_block(Trees.of([*roots, {"leaf_value": 0.5}], names).to_block())
+    assert (trees.names, trees.signals) == (names, ["a", "b", "c"])
     # Beside the training rows, the very thresholds and their neighbours.
     edges = np.resize(trees.thresholds, (700, 5))
     rows = np.concatenate([rows, edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf)])

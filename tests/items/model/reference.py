@@ -37,6 +37,7 @@ class Dense:
                 at = self.users.index(user), self.items.index(item)
                 self.has[at], ratings[at], times[at] = 1, rating, time
         self.ratings = {"rating": ratings, "binary": self.has, "log": np.sign(ratings) * np.log1p(abs(ratings))}[weight]
+        self.liked = ratings > 0
         self.decays = self.has * 2 ** (-(times.max() - times) / DAY / options.get("half_life", np.inf))
         later = [[len(set(row[row > time])) for time in row] for row in times]
         self.steps = np.where(self.has, later, np.nan)
@@ -120,7 +121,7 @@ class Dense:
         best = np.nan_to_num(scores).max(1, keepdims=True)
         scores = scores + self.option("popularity", 0) * np.where(best > 0, best, 1) * recent / recent.max()
         allowed = np.isin(self.items, self.option("items", self.items)) & (
-            self.has == 0 if not self.option("keep_owned") else True
+            self.has == 0 if not self.option("keep_owned") else (self.has == 0) | self.liked
         )
         allowed = allowed & np.isin(self.users, self.option("users", self.users))[:, None]
         for user, item in self.option("exclude", []):

@@ -3,32 +3,13 @@
 import json
 
 import numpy as np
-import pytest
 
 from nearkin.ranking import learning
 from nearkin.results.result import Result
 from nearkin.storage import locate
 from tests.items.model.reference import DAY, tasteful
+from tests.items.ranker.shops import RANKED, START, chains
 from tests.items.reference import both_tables, explained, list_of, table_rows, write_rows
-
-START = 1_700_006_400
-RANKED = {"similarity": "cosine", "ranker": "trees"}
-
-
-@pytest.fixture(autouse=True)
-def few_trees(monkeypatch):
-    monkeypatch.setattr("nearkin.ranking.learning.ROUNDS", 40)
-
-
-def chains(users=400, items=150):
-    """Each user walks along the ids, a step a day."""
-    random = np.random.default_rng(0)
-    starts = random.integers([items, 12], size=(users, 2)).tolist()
-    return [
-        (user, (item + n) % items, 1, START + (day + n) * DAY)
-        for user, (item, day) in enumerate(starts)
-        for n in range(6)
-    ]
 
 
 def reasons(nearkin, output, user):
@@ -78,25 +59,6 @@ def test_filters_hold_and_change_no_score(recommend):
     assert all(one == other for one, other in shared)
 
 
-def test_neither_the_future_nor_a_label_reaches_a_feature(recommend):
-    rows, day = chains(), "2023-11-29"
-    end = START + 15 * DAY
-
-    def run(changed_from):
-        changed = [
-            (user, (item * 7 + 3) % 150 if time >= changed_from else item, 1, time) for user, item, _, time in rows
-        ]
-        output = recommend(changed, day=day, **RANKED)
-        files = {name: sorted(output.glob(f"_work/{name}/*/[mt]*")) for name in ("fold1_signals", "learn_ranker")}
-        return both_tables(output, day), *([file.read_bytes() for file in found] for found in files.values())
-
-    tables, signals, trees = run(2**62)
-    assert len(signals) > 10
-    assert run(end) == (tables, signals, trees)
-    _, same_signals, other_trees = run(end - DAY)
-    assert (same_signals == signals, other_trees == trees) == (True, False)
-
-
 def test_it_knows_what_is_due_again(nearkin, recommend):
     random, rows, due = np.random.default_rng(1), [], {}
     for user in range(300):
@@ -127,8 +89,9 @@ def test_the_catalogue_lets_an_unsold_item_be_recommended(nearkin, recommend, tm
 def test_it_learns_that_a_cart_says_more_than_a_view(nearkin, tmp_path):
     random, rows, carted = np.random.default_rng(3), [], {}
     for user in range(300):
+        fresh = iter(random.choice(80, (5, 3), replace=False).tolist())
         for day in range(5):
-            items = random.choice(80, 3, replace=False).tolist()
+            items = next(fresh)
             rows += [
                 (user, item, event, START + day * DAY)
                 for item, event in zip(items, ("view", "view", "cart"), strict=True)
@@ -136,9 +99,10 @@ def test_it_learns_that_a_cart_says_more_than_a_view(nearkin, tmp_path):
             rows += [(user, carted[user], "purchase", START + day * DAY)] if day else []
             carted[user] = items[2]
     source = write_rows(tmp_path / "in.csv", rows, ["user", "item", "event", "time"])
-    nearkin("recommend", source, "--output", tmp_path / "out", "--keep-owned", "--ranker", "trees")
+    nearkin("recommend", source, "--output", tmp_path / "out", "--ranker", "trees")
     assert np.mean([item == carted[user] for user, item in firsts(tmp_path / "out").items()]) > 0.9
-    assert next(iter(report(tmp_path / "out")["signals"])) == "events"
+    assert next(iter(report(tmp_path / "out")["signals"])) in ("events", "model")
+    assert "the user came close to buying it" in reasons(nearkin, tmp_path / "out", 3)
 
 
 def test_without_times_it_uses_no_signal_of_time(recommend):
@@ -167,7 +131,7 @@ def test_it_sees_what_is_rising(nearkin, recommend):
 
 
 def test_auto_uses_it_only_where_it_wins(nearkin, recommend, monkeypatch):
-    monkeypatch.setattr("nearkin.items.stages.learn_ranker.LEAST_USERS_FOR_AUTO", 50)
+    monkeypatch.setattr("nearkin.ranking.learn_job.LEAST_QUERIES_FOR_AUTO", 50)
     monkeypatch.setattr("nearkin.items.tuning.search.MOST_MODELS", 9)
     rows = chains()
     assert report(recommend(rows, similarity="auto", recency=1, half_life=1000))["used"]

@@ -23,7 +23,7 @@ def evaluated(nearkin, *arguments):
 
 def test_its_choice_is_stated_and_gives_the_same_rows_as_options(nearkin, recommend, tmp_path):
     rows = tasteful(8, days=20)
-    output = recommend(rows, similarity="auto")
+    output = recommend(rows, similarity="auto", ranker="none")
     chosen = choice(output)
     assert chosen["options"] in recommend.messages
     source, options = output.parent / "ratings.csv", shlex.split(chosen["options"])

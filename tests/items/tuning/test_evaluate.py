@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from scipy.stats import norm, sem
 from sklearn.metrics import ndcg_score, recall_score
 
-from nearkin.items.tuning.holdout import LoadedRows, first_held_time, held_by_user
+from nearkin.items.tuning.holdout import LoadedRows, first_held_time, held_at_random
 from tests.items.model.reference import tasteful
 from tests.items.reference import both_tables, write_rows
 
@@ -117,11 +117,11 @@ def test_a_split_by_user_depends_on_the_seed_alone(evaluate):
 def test_a_fifth_of_each_users_items_is_held_out_with_all_their_repeats():
     pairs = [(count, item) for count in range(1, 30) for item in range(count)] * 2
     rows = LoadedRows(*map(pa.array, zip(*pairs, strict=True)), None, None)
-    held = held_by_user(rows, 0, repeats_apart=False)
+    held = held_at_random(rows, np.ones(len(pairs), bool), 0, repeats_apart=False)
     assert held[: len(pairs) // 2].tolist() == held[len(pairs) // 2 :].tolist()
     expected = {count: 2 * max(1, round(count / 5)) for count in range(2, 30)}
     assert Counter(rows.where(held).users.to_pylist()) == expected
-    apart = held_by_user(rows, 0, repeats_apart=True)
+    apart = held_at_random(rows, np.ones(len(pairs), bool), 0, repeats_apart=True)
     assert (apart[: len(pairs) // 2] != apart[len(pairs) // 2 :]).any()
 
 

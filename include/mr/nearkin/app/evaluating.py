@@ -17,6 +17,8 @@ from nearkin.engines import budget_for, open_engine
 from nearkin.errors import InputError
 from nearkin.evaluation.metrics import Evaluation, mean_of
 from nearkin.evaluation.published import BYTES_PER_PAIR
+from nearkin.ingest.events.settings import parse_goal
+from nearkin.items.history import events_of
 from nearkin.items.settings import EvaluateSettings
 from nearkin.items.stages.trials.evaluate import open_test
 from nearkin.items.tuning.hindsight import published_lists
@@ -26,7 +28,18 @@ from nearkin.runs.plan import Plan
 from nearkin.runs.runner import run_stages
 from nearkin.storage import is_url
 
-_LAYOUT = {"columns", "events", "where", "header", "encoding", "delimiter", "decimal", "time_format", "timezone"}
+_LAYOUT = {
+    "columns",
+    "events",
+    "goal",
+    "where",
+    "header",
+    "encoding",
+    "delimiter",
+    "decimal",
+    "time_format",
+    "timezone",
+}
 
 
 def evaluate(
@@ -71,7 +84,8 @@ def evaluate_result(folder: str, values: Mapping[str, Any], config: Config) -> E
     lists = published_lists(result, asked.top if "top" in values else None)
     saved = {name: result.manifest.settings[name] for name in _LAYOUT & result.manifest.settings.keys()}
     settings = EvaluateSettings.parse({**saved, **values, "input": values["test"], "output": folder})
-    files = open_test(list_source(settings, "test", config.locate).files, settings)
+    goals = parse_goal(settings.goal) or events_of(result.manifest).goals
+    files = open_test(list_source(settings, "test", config.locate).files, settings, goals)
 
     def pairs() -> Iterator[tuple[pa.Array, pa.Array]]:
         return (pair for file in files for pair in file.pairs())

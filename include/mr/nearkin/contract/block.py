@@ -19,7 +19,7 @@ class Block:
 
     __slots__ = ("_arrays",)
 
-    def __init__(self, **arrays: Array | pa.Array | None) -> None:
+    def __init__(self, /, **arrays: Array | pa.Array | None) -> None:
         self._arrays = {
             name: to_arrow(values) if isinstance(values, np.ndarray) else values
             for name, values in arrays.items()
@@ -38,6 +38,10 @@ class Block:
     def arrow(self, name: str) -> pa.Array:
         """An array that may not be numeric, such as ids."""
         return self._arrays[name]
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._arrays)
 
     @property
     def nbytes(self) -> int:

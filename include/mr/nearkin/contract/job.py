@@ -56,6 +56,11 @@ class Job(ABC, Generic[Split]):
         return False
 
     @property
+    def packages(self) -> Sequence[str]:
+        """The packages besides Nearkin that its tasks import, and that a cluster's nodes must therefore be sent."""
+        return ()
+
+    @property
     def name(self) -> str:
         return type(self).__name__
 

@@ -50,6 +50,14 @@ class Secret:
 
 
 @dataclass(frozen=True)
+class Code:
+    """Marks a setting that names classes to import, as ``MODULE:CLASS``. Their packages' files are fingerprinted.
+
+    It is not on the trigger form, since who may start a run needn't be allowed to choose what code it runs.
+    """
+
+
+@dataclass(frozen=True)
 class Internal:
     """Marks a setting that Nearkin fills in, and that is neither an option nor on the trigger form."""
 
@@ -149,6 +157,14 @@ class JobSettings(BaseModel):
     keep_replaced: Annotated[int, HOUSEKEEPING] = Field(
         2, ge=0, le=100, description="How many replaced results are kept, for nearkin rollback."
     )
+
+    @model_validator(mode="after")
+    def _names_classes(self) -> Self:
+        for text in (text for name in self.marked(Code) for text in getattr(self, name)):
+            module, _, kind = text.partition(":")
+            if not all(word.isidentifier() for word in (*module.split("."), kind)):
+                raise ValueError(f"write {text!r} as MODULE:CLASS, as in shop.signals:Season")
+        return self
 
     @field_validator("memory")
     @classmethod

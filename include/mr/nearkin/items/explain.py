@@ -21,15 +21,13 @@ from nearkin.items.model.definition import Model
 from nearkin.items.model.preferences import for_scoring
 from nearkin.items.rules.rules import BOOST, OFFERED
 from nearkin.items.scoring.lists import BOOSTED, Scorer
-from nearkin.items.tables import ITEMS, NEIGHBOURS, POPULAR_ITEMS, SIMILAR_ITEMS
+from nearkin.items.tables import ITEMS, NEIGHBOURS, POPULAR_ITEMS, REASONS, SIMILAR_ITEMS
 from nearkin.items.view import list_of
 from nearkin.kernels.numbering import number, positions
 from nearkin.kernels.sparse import Accumulator, Rows
 from nearkin.ranking.popular import Popular, by_popularity
 from nearkin.results.result import Result
 from nearkin.storage import Locate, locate
-
-REASONS = "reasons"
 
 
 class Contribution(TypedDict):

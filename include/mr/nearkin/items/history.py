@@ -1,4 +1,8 @@
-"""One user's items and ratings: from the run's work or, once that is cleared, from its input files."""
+"""One user's items and ratings, to show and to explain with.
+
+A result with a ranker holds them in its model. Any other has them in its run's work and, once that is cleared, only in
+its input files.
+"""
 
 from collections.abc import Iterator
 from datetime import date
@@ -8,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.arrays import Array, to_numpy
+from nearkin.arrays import Array, to_arrow, to_numpy
 from nearkin.contract.block import Block
 from nearkin.contract.checksums import checksum
 from nearkin.contract.inputs import InputFile
@@ -17,12 +21,17 @@ from nearkin.formats.bad_rows import BadRows
 from nearkin.formats.ids import spell_id
 from nearkin.formats.matching import as_text, of_type
 from nearkin.formats.values import start_of_day, window_of
+from nearkin.ingest.events.kinds import EventKinds
 from nearkin.ingest.events.settings import EventSettings
+from nearkin.items.model.histories import Histories
+from nearkin.items.model.queries import Queries
 from nearkin.items.model.vectors import INDEX
+from nearkin.items.ranker.published import PublishedModel
 from nearkin.items.settings import RecommendSettings
 from nearkin.items.stages.read_ratings import open_files
 from nearkin.kernels.numbering import number
-from nearkin.kernels.repeats import merge_repeats
+from nearkin.kernels.repeats import NO_MARKS, merge_repeats
+from nearkin.results.manifest import Manifest
 from nearkin.results.result import Result
 from nearkin.results.work import read_unchecked_work
 from nearkin.storage import Locate
@@ -36,7 +45,11 @@ def history_of(result: Result, user: pa.Scalar, locate: Locate) -> History:
 
 
 def kept_history(result: Result, user: pa.Scalar) -> History | None:
-    """None if the work is cleared or damaged. It reads two files of it, however many users there are."""
+    """From the model or the work, of which it reads a few files. None if the work is cleared or damaged."""
+    if model := PublishedModel.of(result):
+        queries = Queries(model.history(user.as_py()) or Histories.empty(1), model.traits)
+        ids, times = model.item_ids.take(to_arrow(queries.items.columns)), queries.times.values
+        return _vector(ids, queries.ratings.values, times[: 0 if model.traits.now is None else None])
     index = _kept_block(result, "item_index", INDEX)
     if index is None:
         return None
@@ -46,12 +59,10 @@ def kept_history(result: Result, user: pa.Scalar) -> History | None:
         return None
     row = pc.index(vectors.arrow("users"), user).as_py() if "users" in vectors else -1
     if row < 0:
-        return _vector(index.arrow("items")[:0], np.empty(0), np.empty(0), False)
+        return _vector(index.arrow("items")[:0], np.empty(0), np.empty(0))
     entries = slice(*vectors["offsets"][row : row + 2].tolist())
     ids = index.arrow("items").take(vectors.arrow("items")[entries])
-    return _vector(
-        ids, vectors["ratings"][entries], vectors["times"][entries] if "times" in vectors else np.empty(0), False
-    )
+    return _vector(ids, vectors["ratings"][entries], vectors["times"][entries] if "times" in vectors else np.empty(0))
 
 
 def _kept_block(result: Result, stage: str, name: str) -> Block | None:
@@ -75,22 +86,35 @@ def _from_input(result: Result, user: pa.Scalar, locate: Locate) -> History:
         name: saved[name] for name in saved.keys() & EventSettings.model_fields.keys() - {"database", "connection"}
     }
     settings = RecommendSettings.parse(reading | {"repeats": saved["repeats"]})
-    rows = list(_input_rows(result, settings, user, locate))
-    items, ratings, times = zip(*rows, strict=True) if rows else ((), (), ())
+    rows, kinds = list(_input_rows(result, settings, user, locate)), events_of(result.manifest)
+    items, ratings, times, events = zip(*rows, strict=True) if rows else ((), (), (), ())
+    weights, marks = np.ones(len(rows)), NO_MARKS
+    if len(kinds.names) > 1:
+        codes = [kinds.names.index(event) for event in events]
+        weights, marks = weights if settings.events else np.array(kinds.weights)[codes], kinds.marks[codes]
     ids = pa.array(items, result.schema("similar_items").field("item").type)
-    return _vector(ids, np.array(ratings), np.array(times), settings.repeats == "sum")
+    ordered, vector = _vector(ids, weights * ratings, np.array(times), marks, settings.repeats == "sum")
+    if not kinds.has_rejections:
+        return ordered, vector
+    liked = np.flatnonzero(vector["ratings"] > 0)
+    return _vector(ordered.take(to_arrow(vector["items"][liked])), vector["ratings"][liked], vector["times"][liked])
 
 
-def _vector(ids: pa.Array, ratings: Array, times: Array, add_repeats: bool) -> History:
+def events_of(manifest: Manifest) -> EventKinds:
+    """The kinds of event that a result was made from. An earlier release's has none, since it counted all alike."""
+    return EventKinds.of(manifest.stages["read_ratings"].reported.get("events", {}))
+
+
+def _vector(ids: pa.Array, ratings: Array, times: Array, marks: Array = NO_MARKS, add_repeats: bool = False) -> History:
     ordered, items = number(ids)
     offsets, ratings, times = np.array([0, len(ids)]), ratings.astype(np.float64), times.astype(np.int64)
-    kept = merge_repeats(offsets, items, ratings, times, len(ordered), add_repeats)
+    kept = merge_repeats(offsets, items, ratings, times, marks, len(ordered), add_repeats)
     return ordered, Block(offsets=offsets, items=items[:kept], ratings=ratings[:kept], times=times[:kept])
 
 
 def _input_rows(
     result: Result, settings: RecommendSettings, user: pa.Scalar, locate: Locate
-) -> Iterator[tuple[Any, float, int]]:
+) -> Iterator[tuple[Any, float, int, str | None]]:
     """The user's rows in the run's window, in input order."""
     item_type = result.schema("similar_items").field("item").type
     first_day, window = settings.first_day, window_of(settings)
@@ -111,7 +135,8 @@ def _input_rows(
                     rows, count = rows.where(possible), len(items)
                     ratings = [1.0] * count if rows.ratings is None else rows.ratings.tolist()
                     times = [day_start] * count if rows.times is None else rows.times.tolist()
-                    yield from zip(items.to_pylist(), ratings, times, strict=True)
+                    events = [None] * count if rows.events is None else rows.events.to_pylist()
+                    yield from zip(items.to_pylist(), ratings, times, events, strict=True)
 
 
 def cannot_explain(result: Result, cause: str) -> InputError:

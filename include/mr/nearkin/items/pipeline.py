@@ -16,9 +16,11 @@ from nearkin.units import counted
 
 def _summarise(counters: Mapping[str, Mapping[str, int]]) -> str:
     vectors, lists = counters["user_vectors"], counters["partial_multiply"]
+    # A fallback also serves those whose rows all lie before the window.
+    users = max(vectors["USERS"], lists["USERS_WITH_LIST"] + lists.get("USERS_WITHOUT_LIST", 0))
     return (
         f"{counted(lists['RECOMMENDATIONS'], 'recommendation')} for {lists['USERS_WITH_LIST']:,} of "
-        f"{counted(vectors['USERS'], 'user')}, from {counted(vectors['RATINGS'], 'rating')} of "
+        f"{counted(users, 'user')}, from {counted(vectors['RATINGS'], 'rating')} of "
         f"{counted(counters['item_index']['ITEMS'], 'item')}."
     )
 
@@ -55,7 +57,9 @@ _RULES = _stage(
 
 _MAY_RANK = ("ranker", "similarity", "scoring")
 _MEASURED = ("item_index", "user_vectors", "learn_ranker", "partial_multiply")
-_LEARNED_FROM = ("hold_out", "item_index", "user_vectors", "cooccurrence", "wrap_columns", "signals")
+_LEARNED_FROM = ("hold_out", "user_vectors", "cooccurrence", "wrap_columns", "signals")
+_FITTING = ("keep_owned", "repeats", "describe", "signal")
+_FITTED = ("tune", "cooccurrence", "wrap_columns", "learn_ranker", "signals")
 
 LISTING = (
     _stage(
@@ -81,7 +85,7 @@ LISTING = (
             "sample_item_index",
             "sample_user_vectors",
         ),
-        settings=MODEL_SETTINGS,
+        settings=(*MODEL_SETTINGS, "predict"),
     ),
     _stage(
         "cooccurrence",
@@ -103,22 +107,23 @@ LISTING = (
         "learn_ranker",
         "With auto: learns trees that rank each user's candidates, and checks them against the model alone.",
         # After cooccurrence, so that two EASE matrices are never held at once.
-        needs=("user_vectors", "tune", "cooccurrence", *(fold + name for fold in FOLDS for name in _LEARNED_FROM)),
-        settings=_MAY_RANK,
+        needs=(
+            *("read_catalogue", "user_vectors", "tune", "cooccurrence", "period_rows", "period_item_index"),
+            *(fold + name for fold in FOLDS for name in _LEARNED_FROM),
+        ),
+        # With all that its folds read, since these name the trees that the days of a period share.
+        settings=(*_MAY_RANK, *_FITTING, "predict", "min_prefs", "max_prefs"),
     ),
     _stage(
         "signals",
         "For the ranker: what follows what, what is rising, what is bought again, and what is alike.",
         needs=("read_ratings", "read_catalogue", "item_index", "user_vectors", "learn_ranker"),
-        settings=("keep_owned",),
+        settings=_FITTING,
     ),
     _stage(
         "partial_multiply",
         "Multiplies columns by ratings, sums them for each user, drops owned items, ranks and keeps the best.",
-        needs=(
-            *("item_index", "user_vectors", "tune", "cooccurrence", "wrap_columns", "split_preferences", "join"),
-            *("learn_ranker", "signals", "rules"),
-        ),
+        needs=("item_index", "user_vectors", "split_preferences", "join", "rules", *_FITTED),
         settings=("top", "users", "items", "exclude", "drop_users", "fallback", "max_repurchases", "has_rules"),
         tables=("recommendations", "popular_items", "unserved", "reasons", "shelves", "items", "similar_items"),
     ),
@@ -126,7 +131,10 @@ LISTING = (
 """From parsed rows to lists. The gate and ``evaluate`` run twins of these on the rows that aren't held out."""
 
 _HOLD_OUT = _stage(
-    "trials.hold_out", "Holds some rows out, to be predicted.", needs=("read_ratings",), settings=("keep_owned",)
+    "trials.hold_out",
+    "Holds some rows out, to be predicted.",
+    needs=("read_ratings",),
+    settings=("keep_owned", "predict"),
 )
 
 
@@ -135,15 +143,15 @@ def _on_trial(stages: Iterable[Stage]) -> list[Stage]:
     return [replace(stage, arguments={"on_trial": True}) if stage.name in filtering else stage for stage in stages]
 
 
-def _held_out(prefix: str, rows: str, seed: int, fold: int, *names: str) -> tuple[Stage, ...]:
-    """Twins of these stages, on some of the rows."""
+def _held_out(prefix: str, purpose: str, fold: int, names: Sequence[str], **stand_ins: str) -> tuple[Stage, ...]:
+    """A ``hold_out`` for that purpose, and twins of the named stages on the rows that it keeps."""
     stages = {stage.name: stage for stage in _on_trial(LISTING)}
     stages["user_vectors"] = replace(stages["user_vectors"], arguments={"may_be_empty": True})
     signals = stages["signals"]
     stages["signals"] = replace(signals, needs=signals.needs[:-1], arguments={"for_learning": True})
-    holding = replace(_HOLD_OUT, arguments={"seed": seed, "fold": fold, "least_users": 20})
-    others = [stages[name] for name in names]
-    return *twins([holding], prefix, read_ratings=rows), *twins(others, prefix, read_ratings=f"{prefix}hold_out")
+    holding = twins([replace(_HOLD_OUT, arguments={"purpose": purpose, "fold": fold})], prefix, **stand_ins)
+    stand_ins["read_ratings"] = f"{prefix}hold_out"
+    return *holding, *twins([stages[name] for name in names], prefix, **stand_ins)
 
 
 _FOR_TUNING = (
@@ -151,14 +159,25 @@ _FOR_TUNING = (
         "trials.sample_users",
         "A bounded sample of whole users.",
         needs=("read_ratings",),
+        stand_ins={"read_ratings": "period_rows"},
+    ),
+    *_held_out("sample_", "tuning", 0, ("item_index", "user_vectors"), read_ratings="sample_users"),
+)
+_FOR_LEARNING = (
+    _stage(
+        "trials.period_rows",
+        "The rows that all days of the tuning period share.",
+        needs=("read_ratings",),
         settings=("day", "window_days", "timezone", "retune_days"),
     ),
-    *_held_out("sample_", "sample_users", 2**41, 0, "item_index", "user_vectors"),
-)
-_FOR_LEARNING = tuple(
-    stage
-    for number, fold in enumerate(FOLDS)
-    for stage in _held_out(fold, "read_ratings", 2**42, number, *_LEARNED_FROM[1:])
+    *twins([replace(LISTING[0], arguments={"with_unsold": False})], "period_", read_ratings="period_rows"),
+    *(
+        stage
+        for number, fold in enumerate(FOLDS)
+        for stage in _held_out(
+            fold, "learning", number, _LEARNED_FROM[1:], read_ratings="period_rows", item_index="period_item_index"
+        )
+    ),
 )
 _ON_TRIAL = (*_on_trial(stage for stage in LISTING if stage.name != "tune"), *_FOR_LEARNING)
 _FOR_THE_GATE = (*twins([_HOLD_OUT], "trial_"), *twins(_ON_TRIAL, "trial_", read_ratings="trial_hold_out"))
@@ -176,10 +195,17 @@ ITEM_RECOMMENDATIONS = Pipeline(
         _RULES,
         *LISTING,
         _stage(
+            "model",
+            "With a ranker: publishes the fitted model and the users' histories, for live answers.",
+            needs=("item_index", "user_vectors", *_FITTED),
+            settings=("users", "exclude", "drop_users", "day", "window_days", "timezone"),
+            tables=("model",),
+        ),
+        _stage(
             "bought_together",
             "With a column of baskets: for each item, those that share its baskets beyond chance.",
             needs=("read_ratings", "item_index", "rules"),
-            settings=("min_baskets", "max_basket", "top", "items", "events"),
+            settings=("min_baskets", "max_basket", "top", "items"),
             tables=("bought_together",),
         ),
         _stage(
@@ -203,7 +229,9 @@ ITEM_RECOMMENDATIONS = Pipeline(
 def evaluation(*, with_test: bool) -> Pipeline:
     """The stages of ``nearkin evaluate``. With no test file, they hold rows out."""
     rows = "read_ratings" if with_test else "hold_out"
-    holding = () if with_test else (replace(_HOLD_OUT, settings=("keep_owned", "seed", "split", "cut", "timezone")),)
+    holding = (
+        () if with_test else (replace(_HOLD_OUT, settings=(*_HOLD_OUT.settings, "seed", "split", "cut", "timezone")),)
+    )
     measure = _stage(
         "trials.evaluate",
         "Measures the lists against the held-out rows.",

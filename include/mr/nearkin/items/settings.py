@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from nearkin.contract.settings import INPUT, MODEL, MOST_TOP, Internal, Paths, Section, Source
+from nearkin.contract.settings import INPUT, MODEL, MOST_TOP, Code, Internal, Paths, Section, Source
 from nearkin.formats.conditions import parse_conditions
 from nearkin.ingest.events.settings import EventSettings
 from nearkin.ingest.settings import option
@@ -30,6 +30,17 @@ class RecommendSettings(ModelSettings, EventSettings):
     ranker: Annotated[Literal["auto", "trees", "none"], MODEL] = Field(
         "auto",
         description="Whether a learned ranker orders the lists. With auto it does under --similarity auto, if it wins.",
+    )
+    predict: Annotated[Literal["auto", "days", "next"], MODEL] = Field(
+        "auto",
+        description="What users do in the coming days, or at their very next step. auto takes next for short visits.",
+    )
+    describe: Annotated[str | None, MODEL] = Field(
+        None,
+        description="The catalogue's columns that say what an item is like, or none. By default not stock or prices.",
+    )
+    signal: Annotated[Paths, MODEL, Code()] = Field(
+        (), description="A further signal for the ranker, as MODULE:CLASS. May be repeated."
     )
     top: Annotated[int, MODEL] = Field(10, ge=1, le=MOST_TOP, description="Most items to recommend to each user.")
     repeats: Annotated[Literal["latest", "sum"], MODEL] = Field(
@@ -96,11 +107,13 @@ class RecommendSettings(ModelSettings, EventSettings):
 
     @model_validator(mode="after")
     def _rules_have_what_they_need(self) -> Self:
-        for name in ("only", "at_most", "boost", "shelves"):
+        for name in ("only", "at_most", "boost", "shelves", "describe"):
             if getattr(self, name) and not (self.catalogue or self.catalogue_table):
                 raise ValueError(f"{option(name)} names a column of the catalogue: give --catalogue")
         if self.max_repurchases is not None and not self.keep_owned:
             raise ValueError("lists hold no repurchases to cap without --keep-owned")
+        if self.signal and not self.may_rank:
+            raise ValueError("--signal adds to the ranker: give --similarity auto, or --ranker trees")
         capped = self.max_repurchases is not None
         self.__dict__["has_rules"] = bool(self.only or self.at_most or self.boost or self.items is not None or capped)
         return self

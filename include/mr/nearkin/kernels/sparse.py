@@ -39,6 +39,13 @@ class Rows(NamedTuple):
         return cls(offsets, columns, np.ones(len(columns)))
 
     @classmethod
+    def of_spans(cls, starts: Array, lengths: Array) -> "Rows":
+        """Rows whose columns, and values, count up from each start."""
+        offsets = offsets_of(lengths)
+        entries = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+        return cls(offsets, entries, entries)
+
+    @classmethod
     def empty(cls, height: int) -> "Rows":
         return cls.of_ones(np.zeros(height + 1, np.int64), np.empty(0, np.uint32))
 
@@ -53,7 +60,8 @@ class Rows(NamedTuple):
 
     @property
     def lengths(self) -> Array:
-        return np.diff(self.offsets)
+        lengths: Array = self.offsets[1:] - self.offsets[:-1]
+        return lengths
 
     @property
     def ranks(self) -> Array:
@@ -68,6 +76,12 @@ class Rows(NamedTuple):
         offsets, _, values = uniform(self)
         return _sums(offsets, values)
 
+    def extremes(self, extreme: np.ufunc) -> Array:
+        """Given ``np.minimum`` or ``np.maximum``: that of each row's values, and 0 for an empty row."""
+        found, filled = np.zeros(self.height, self.values.dtype), self.offsets[1:] > self.offsets[:-1]
+        found[filled] = extreme.reduceat(self.values, self.offsets[:-1][filled])
+        return found
+
     def as_shares(self) -> "Rows":
         """Of each row's sum."""
         return self.with_values(self.values / self.spread(self.sums()))
@@ -80,9 +94,7 @@ class Rows(NamedTuple):
         return Rows(self.offsets[first : last + 1] - entries.start, self.columns[entries], self.values[entries])
 
     def take(self, rows: Array) -> "Rows":
-        lengths = self.offsets[1:][rows] - self.offsets[rows]
-        offsets = offsets_of(lengths)
-        entries = np.repeat(self.offsets[rows] - offsets[:-1], lengths) + np.arange(offsets[-1])
+        offsets, entries, _ = Rows.of_spans(self.offsets[rows], self.offsets[1:][rows] - self.offsets[rows])
         return Rows(offsets, self.columns[entries], self.values[entries])
 
     def where(self, kept: Array) -> "Rows":
@@ -98,6 +110,9 @@ class Rows(NamedTuple):
 
 def beside(parts: Sequence[Rows]) -> Rows:
     """Each row's entries from all the parts, one part after another."""
+    parts = [part for part in parts if len(part.columns)] or parts[:1]
+    if len(parts) == 1:
+        return parts[0]
     stacked, height = Rows.stack(parts), parts[0].height
     joined = stacked.take(np.arange(stacked.height).reshape(len(parts), height).T.reshape(-1))
     return Rows(joined.offsets[:: len(parts)].copy(), joined.columns, joined.values)
@@ -162,7 +177,7 @@ class Accumulator:
 def uniform(rows: Rows) -> Rows:
     """One type for each array, so that a kernel compiles once."""
     kinds = np.int64, np.uint32, np.float64
-    return Rows(*(read_only(np.ascontiguousarray(array, kind)) for array, kind in zip(rows, kinds, strict=True)))
+    return Rows(*map(read_only, map(np.ascontiguousarray, rows, kinds)))
 
 
 @kernel

@@ -1,55 +1,90 @@
-"""Each user's candidates: the best few by each of several scores, with what those scores say of them."""
+"""Gathers the candidates of a batch of queries from its signals, and describes them by features."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Generic
 
 import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.kernels.sparse import Accumulator, Rows
-from nearkin.ranking.popular import Banned, banned_in
+from nearkin.ranking.signal import Batch, Scores, Signal
+
+Features = dict[str, Array]
+"""A value for each candidate, by a name of the form ``signal: feature``."""
 
 _RANKS_KNOWN = 30
 
 
-class Scores(NamedTuple):
-    rows: Rows
-    nominees: int = 0
-    """How many of each user's best become candidates."""
+def signal_of(feature: str) -> str:
+    return feature.partition(": ")[0]
 
 
-def nominate(
-    sources: Mapping[str, Scores],
-    owned: Banned,
-    filtered: Banned,
-    allowed: Array | None,
-    accumulator: Accumulator,
-    also: Sequence[Rows] = (),
-) -> tuple[Rows, dict[str, Array]]:
-    """The candidates in id order, and for each source three features: the score, its share of the best, and its rank.
+class Examination(Generic[Batch]):
+    """What the signals say of one batch of queries.
 
-    ``filtered``, ``allowed`` and the nominees in ``also`` change who is nominated, but no feature, and so no score.
+    ``banned`` is what each query's own history rules out. Nothing else that limits an answer is known here, so no
+    filter can change a feature, or who else is nominated.
     """
-    height = next(iter(sources.values())).rows.height
-    had, banned = banned_in(owned, 0, height), banned_in([*owned, *filtered], 0, height)
-    is_filtered = allowed is not None or any(len(rows.columns) for rows in filtered)
-    leaders, nominees = {}, [*also]
-    for name, (scores, count) in sources.items():
-        leaders[name] = best = accumulator.largest(scores, max(count, _RANKS_KNOWN), without=had)
-        if count and is_filtered:
-            offered = scores if allowed is None else scores.with_values(scores.values * allowed[scores.columns])
-            nominees.append(accumulator.largest(offered, count, without=banned))
-        elif count:
-            nominees.append(best.where(best.ranks <= count))
-    merged = accumulator.add(nominees)
-    candidates = accumulator.largest(merged.with_values(np.ones(len(merged.columns))), accumulator.width)
-    features = {}
-    for name, (scores, _) in sources.items():
-        best, tops = leaders[name], np.full(height, np.inf)
-        tops[best.lengths > 0] = best.values[best.offsets[:-1][best.lengths > 0]]
-        features[name] = values = accumulator.look_up(scores, candidates)
-        features[f"{name} share"] = values / candidates.spread(tops)
-        features[f"{name} rank"] = accumulator.look_up(
-            best.with_values((best.ranks <= _RANKS_KNOWN) / best.ranks), candidates
-        )
-    return candidates, features
+
+    def __init__(
+        self, signals: Sequence[Signal[Batch]], queries: Batch, banned: Rows, accumulator: Accumulator
+    ) -> None:
+        self.signals, self.queries, self.banned, self.accumulator = signals, queries, banned, accumulator
+        self._sources: dict[str, Scores] = {
+            f"{signal.name}: {name}": source for signal in signals for name, source in signal.scores(queries).items()
+        }
+        self._leaders = {
+            name: accumulator.largest(scores, max(nominees, _RANKS_KNOWN), without=banned)
+            for name, (scores, nominees) in self._sources.items()
+        }
+
+    def candidates(self, depth: int = 1, boosts: Array | None = None) -> Rows:
+        """In id order: each source's best, ``depth`` times as many as it asks, and any that a boost lifts there."""
+        accumulator, nominated = self.accumulator, [Rows.empty(self.banned.height)]
+        for name, (scores, nominees) in self._sources.items():
+            if not (count := nominees * depth):
+                continue
+            best = self._leaders[name] if depth == 1 else accumulator.largest(scores, count, without=self.banned)
+            nominated.append(best := best if count >= _RANKS_KNOWN else best.where(best.ranks <= count))
+            if boosts is not None:
+                factors = boosts.take(scores.columns)
+                boosted = scores.with_values(scores.values * factors)
+                lifted = (factors > 1) & (boosted.values > scores.spread(best.extremes(np.minimum)))
+                nominated.append(accumulator.largest(boosted.where(lifted), count, without=self.banned))
+        merged = accumulator.add(nominated)
+        return accumulator.largest(merged.with_values(np.ones(len(merged.columns))), accumulator.width)
+
+    def reaches_beyond(self, depth: int) -> Array:
+        """For each query: whether a greater depth may nominate more."""
+        sources = [source for source in self._sources.values() if source.nominees]
+        reached = np.zeros(self.banned.height, np.bool_)
+        for scores, nominees in sources:
+            reached |= scores.lengths > nominees * depth
+        return reached
+
+    def features(self, candidates: Rows, wanted: Collection[str] | None = None) -> Features:
+        """All features, or at least the ``wanted`` ones."""
+        found: Features = {}
+        for name, (scores, _) in self._sources.items():
+            best, share, rank = self._leaders[name], f"{name} share", f"{name} rank"
+            if wanted is None or name in wanted or share in wanted:
+                found[name], tops = self.accumulator.look_up(scores, candidates), best.extremes(np.maximum)
+                found[share] = found[name] / candidates.spread(np.where(tops > 0, tops, np.inf))
+            if wanted is None or rank in wanted:
+                ranks = best.ranks
+                found[rank] = self.accumulator.look_up(best.with_values((ranks <= _RANKS_KNOWN) / ranks), candidates)
+        asked = None if wanted is None else {signal_of(name) for name in wanted if name not in found}
+        for signal in self.signals:
+            if asked is None or signal.name in asked:
+                features = signal.features(self.queries, candidates)
+                found |= {f"{signal.name}: {name}": values for name, values in features.items()}
+        return found
+
+
+def as_matrix(features: Features, names: Sequence[str], count: int) -> Array:
+    """These features of ``count`` candidates as float32, with a row a feature."""
+    matrix = np.empty((len(names), count), np.float32)
+    with np.errstate(over="ignore"):
+        for row, name in zip(matrix, names, strict=True):
+            row[:] = features[name]
+    return np.clip(matrix, -1e30, 1e30, out=matrix)

@@ -1,4 +1,4 @@
-"""Learns trees that put each user's wanted candidates first, and says whether they beat a plain score."""
+"""Examples of which candidates were wanted, and the trees that LambdaRank learns from them."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -11,6 +11,7 @@ from nearkin.arrays import Array, offsets_of
 from nearkin.contract.block import Block
 from nearkin.kernels.chance import mixed
 from nearkin.kernels.sparse import Rows
+from nearkin.ranking.candidates import signal_of
 from nearkin.ranking.trees import Trees
 
 TOP = 10
@@ -41,23 +42,25 @@ def is_checked(user_hashes: Array) -> Array:
 
 
 def _instructive(hits: Rows, keys: Array) -> Array:
-    """A user with no hit teaches nothing, and more users teach more than more misses do."""
+    """Marks the candidates to learn from: of queries with a hit, all hits and some misses, drawn by their ``keys``."""
     kept: Array = ((hits.values > 0) | (mixed(keys) < _MISSES_KEPT * 2.0**64)) & hits.spread(hits.sums() > 0)
     return kept
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Some users' candidates."""
+    """The candidates of some queries."""
 
     lengths: Array
+    """For each query: how many candidates it has."""
     hits: Array
+    """For each candidate: 1 if it was wanted."""
     features: Array
     """A row a candidate."""
     wanted: Array
-    """For each user: how many were wanted, candidates or not."""
+    """For each query: how many were wanted, candidates or not."""
     plain: Array
-    """For each user: the nDCG of the plain score's list."""
+    """For each query: the nDCG of the plain score's list."""
 
     @classmethod
     def of(cls, candidates: Rows, features: Array, wanted: Array, plain: Array, kept: Array) -> Self:
@@ -67,8 +70,10 @@ class Examples:
         return cls(chosen.lengths[some], chosen.values.astype(np.uint8), features.T[kept], wanted[some], plain[some])
 
     @classmethod
-    def to_learn_from(cls, candidates: Rows, features: Array, user_hashes: Array) -> Self:
-        kept = _instructive(candidates, candidates.spread(user_hashes) + candidates.columns)
+    def to_learn_from(cls, candidates: Rows, features: Array, user_hashes: Array, steps: Array) -> Self:
+        """A sample of those whose users aren't checked. ``steps`` tell one user's queries apart."""
+        keys = user_hashes + (steps.astype(np.uint64) << np.uint64(32))
+        kept = _instructive(candidates, candidates.spread(keys) + candidates.columns)
         nothing = np.zeros(candidates.height)
         return cls.of(candidates, features, nothing, nothing, kept & candidates.spread(~is_checked(user_hashes)))
 
@@ -86,8 +91,10 @@ class Examples:
         lengths, hits, features, wanted, plain = Block.concatenate(blocks, *cls.__dataclass_fields__)
         return cls(lengths, hits, features.reshape(len(hits), width), wanted, plain)
 
-    def ndcg(self, trees: Trees) -> Array:
-        rows = Rows(offsets_of(self.lengths), self.hits, trees.scores(self.features.T))
+    def ndcg(self, trees: Trees, names: Sequence[str]) -> Array:
+        """Each query's under these trees, given the names of the features."""
+        features = self.features.T[[names.index(name) for name in trees.names]]
+        rows = Rows(offsets_of(self.lengths), self.hits, trees.scores(features))
         hits = self.hits[np.lexsort((-rows.values, rows.spread(np.arange(rows.height))))]
         discounts = 1 / np.log2(np.arange(2, TOP + 2))
         gains = rows.with_values(hits * np.append(discounts, 0)[np.minimum(rows.ranks - 1, TOP)]).sums()
@@ -97,18 +104,18 @@ class Examples:
 
 class Learned(NamedTuple):
     trees: Trees
-    gains: Array
-    """Each signal's share of all that the trees' tests gained."""
+    gains: dict[str, float]
+    """Each signal's share of all that the trees' tests gained, the largest first."""
 
 
 def learn(
     examples: Examples,
-    signal_of: Sequence[int],
+    names: Sequence[str],
     threads: int,
     advance: Callable[[float], None],
     rounds: int | None = None,
 ) -> Learned:
-    """Fewer ``rounds`` take longer steps, and are quicker to apply."""
+    """Learns trees from examples whose features have these names. Fewer ``rounds`` take longer steps."""
     # OpenMP's threads would spin while they wait for each other, which on a busy machine takes several times as long.
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     import lightgbm
@@ -119,6 +126,8 @@ def learn(
     recipe = _RECIPE | {"num_threads": threads, "learning_rate": 0.05 * ROUNDS / rounds}
     data = lightgbm.Dataset(examples.features, examples.hits, group=examples.lengths, params=recipe)
     booster = lightgbm.train(recipe, data, rounds, callbacks=[lambda state: advance(state.iteration / rounds)])
-    trees = Trees.of([tree["tree_structure"] for tree in booster.dump_model()["tree_info"]], signal_of)
-    gains = np.bincount(signal_of, booster.feature_importance("gain"))
-    return Learned(trees, gains / (gains.sum() or 1))
+    trees = Trees.of([tree["tree_structure"] for tree in booster.dump_model()["tree_info"]], names)
+    gains, by_signal = booster.feature_importance("gain"), dict.fromkeys(map(signal_of, names), 0.0)
+    for name, gain in zip(names, gains / (gains.sum() or 1), strict=True):
+        by_signal[signal_of(name)] += float(gain)
+    return Learned(trees, dict(sorted(by_signal.items(), key=lambda pair: -pair[1])))

@@ -20,7 +20,7 @@ Banned = Sequence[Rows]
 
 def banned_in(banned: Banned, first: int, last: int) -> Rows | None:
     parts = [rows.part(first, last) for rows in banned if len(rows.columns)]
-    return None if not parts else parts[0] if len(parts) == 1 else beside(parts)
+    return beside(parts) if parts else None
 
 
 @dataclass(frozen=True)

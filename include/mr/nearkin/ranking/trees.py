@@ -14,18 +14,26 @@ import numpy as np
 
 from nearkin.arrays import Array, offsets_of, read_only
 from nearkin.contract.block import Block
+from nearkin.formats.matching import text_array
 from nearkin.kernels.compile import inlined, kernel
+from nearkin.ranking.candidates import signal_of
 
 LEAVES = 32
 _MOST_THRESHOLDS = 255
 _ROWS_AT_ONCE = 512
+_BY_LEAF = ("features", "thresholds", "firsts", "skips", "values")
 
 
 @dataclass(frozen=True)
 class Trees:
     """Arrays with a row a tree. A test comes after those above it. Tests that a tree lacks skip no leaves."""
 
+    names: list[str]
+    """Of the features that it tests. A matrix of features has a row for each of them."""
+    signals: list[str]
+    """Of the signals that those belong to."""
     features: Array
+    """For each test: its feature's position in ``names``."""
     thresholds: Array
     firsts: Array
     """The leftmost leaf below each test."""
@@ -36,15 +44,18 @@ class Trees:
     values: Array
 
     @classmethod
-    def of(cls, roots: Sequence[Mapping[str, Any]], signal_of: Sequence[int]) -> Self:
-        """From the trees that LightGBM dumps, and the signal that each feature belongs to."""
-        shape = len(roots), LEAVES
+    def of(cls, roots: Sequence[Mapping[str, Any]], features: Sequence[str]) -> Self:
+        """From the trees that LightGBM dumps, and the names of the features that it was given."""
+        shape, tested = (len(roots), LEAVES), sorted({feature for root in roots for feature in _tested(root)}) or [0]
+        signals = list(dict.fromkeys(signal_of(features[feature]) for feature in tested))
         trees = cls(
+            [features[feature] for feature in tested],
+            signals,
             np.zeros(shape, np.uint32),
             np.zeros(shape, np.float32),
             np.zeros(shape, np.uint8),
             np.zeros(shape, np.uint8),
-            np.zeros((*shape, max(signal_of) + 1)),
+            np.zeros((*shape, len(signals))),
             np.zeros(shape),
         )
 
@@ -56,10 +67,11 @@ class Trees:
             ends = [first]
             for child in (node["left_child"], node["right_child"]):
                 moved = steps.copy()
-                moved[signal_of[node["split_feature"]]] += _value(child) - _value(node)
+                moved[signals.index(signal_of(features[node["split_feature"]]))] += _value(child) - _value(node)
                 ends.append(walk(tree, child, ends[-1], moved))
             at, threshold = (tree, node["split_index"]), np.float32(node["threshold"])
-            trees.features[at], trees.firsts[at], trees.skips[at] = node["split_feature"], first, ends[1] - first
+            trees.features[at] = tested.index(node["split_feature"])
+            trees.firsts[at], trees.skips[at] = first, ends[1] - first
             # Rounded down, so that every float32 falls on the same side of it.
             trees.thresholds[at] = (
                 np.nextafter(threshold, -np.inf) if float(threshold) > node["threshold"] else threshold
@@ -71,16 +83,18 @@ class Trees:
         return trees
 
     def to_block(self) -> Block:
-        return Block(**{name: getattr(self, name).ravel() for name in self.__dataclass_fields__})
+        arrays = {name: getattr(self, name).ravel() for name in (*_BY_LEAF, "steps")}
+        return Block(names=text_array(self.names), signals=text_array(self.signals), **arrays)
 
     @classmethod
     def from_block(cls, block: Block) -> Self:
         shape = len(block["values"]) // LEAVES, LEAVES
-        arrays = {name: block[name].reshape(shape) for name in cls.__dataclass_fields__ if name != "steps"}
-        return cls(**arrays, steps=block["steps"].reshape(*shape, -1))
+        names, signals = block.arrow("names").to_pylist(), block.arrow("signals").to_pylist()
+        arrays = {name: block[name].reshape(shape) for name in _BY_LEAF}
+        return cls(names, signals, **arrays, steps=block["steps"].reshape(*shape, -1))
 
     def scores(self, features: Array) -> Array:
-        """Given a row a feature. LambdaRank learns log odds, so a score is odds, and above 0."""
+        """Each candidate's score, given a matrix of features. LambdaRank learns log odds, so it is odds, above 0."""
         scores: Array = np.exp(self._sums(features, self.values[:, :, None])[:, 0])
         return scores
 
@@ -93,7 +107,7 @@ class Trees:
         return parts
 
     def _sums(self, features: Array, by_leaf: Array) -> Array:
-        if self.features.max() >= len(features):
+        if len(features) != len(self.names):
             raise ValueError("the trees were learned from other features")
         arrays = features, *self._bins, self.features, self.firsts, self.skips, by_leaf
         return _sum_leaves(*(read_only(np.ascontiguousarray(array)) for array in arrays))
@@ -109,6 +123,12 @@ class Trees:
                 raise ValueError("a feature has more thresholds than a byte can count")
             by_feature.append(edges)
         return np.concatenate(by_feature), offsets_of(np.array([len(edges) for edges in by_feature])), positions
+
+
+def _tested(node: Mapping[str, Any]) -> list[int]:
+    if "leaf_value" in node:
+        return []
+    return [node["split_feature"], *_tested(node["left_child"]), *_tested(node["right_child"])]
 
 
 def _value(node: Mapping[str, Any]) -> float:

@@ -78,6 +78,20 @@ class Result:
                     raise
                 raise DamagedResultError(folder / name, f"is damaged ({str(error).strip()})") from error
 
+    def view(self, table: str, name: str) -> memoryview:
+        """A part's bytes, mapped into memory where the file system can, and checked against its checksum."""
+
+        def attempt(folder: Location) -> memoryview | None:
+            try:
+                return (folder / name).view()
+            except FileNotFoundError:
+                return None
+
+        folder, data = self._in_folder(table, attempt)
+        if data is None:
+            raise DamagedResultError(folder / name, "is missing" if data is None else "is damaged")
+        return data
+
     def batches(
         self, table: str, columns: list[str] | None = None, wanted: Callable[[Any], bool] | None = None
     ) -> Iterator[pa.Table]:

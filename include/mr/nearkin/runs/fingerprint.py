@@ -3,8 +3,8 @@
 import hashlib
 import json
 from functools import cache
-from importlib.resources import files
-from importlib.resources.abc import Traversable
+
+from nearkin.packages import digest_of
 
 
 def fingerprint(*depends_on: object) -> str:
@@ -15,14 +15,4 @@ def fingerprint(*depends_on: object) -> str:
 @cache
 def code_version() -> str:
     """A digest of the package's source, so that changed code never reuses old work."""
-    digest = hashlib.sha256()
-
-    def add(folder: Traversable) -> None:
-        for child in sorted(folder.iterdir(), key=lambda child: child.name):
-            if child.name.endswith(".py"):
-                digest.update(child.name.encode() + child.read_bytes())
-            elif child.name != "__pycache__" and child.is_dir():
-                add(child)
-
-    add(files("nearkin"))
-    return digest.hexdigest()[:24]
+    return digest_of(["nearkin"])

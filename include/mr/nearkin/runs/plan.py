@@ -10,8 +10,9 @@ from uuid import uuid4
 from nearkin.contract.budget import Budget
 from nearkin.contract.inputs import InputFile
 from nearkin.contract.pipeline import Pipeline
-from nearkin.contract.settings import JobSettings
+from nearkin.contract.settings import Code, JobSettings
 from nearkin.errors import InputError
+from nearkin.packages import digest_of, packages_of
 from nearkin.results.manifest import DAMAGE
 from nearkin.results.output import Output
 from nearkin.runs.days import fill_day, list_source
@@ -202,6 +203,7 @@ def _fingerprints(
 ) -> dict[str, str]:
     values = settings.model_dump(mode="json")
     values |= {name: [(*_describe(file), file.notation) for file in listed] for name, listed in files.items()}
+    values |= {name: (values[name], digest_of(packages_of(values[name]))) for name in settings.marked(Code)}
     # The budget changes no row, but it decides how work is cut into files, and a stage's files must match its inputs'.
     layout = settings.engine, asdict(budget)
     found: dict[str, str] = {}

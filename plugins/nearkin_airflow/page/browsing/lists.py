@@ -13,9 +13,9 @@ from nearkin.app.printing import select
 from nearkin.errors import InputError
 from nearkin.formats.ids import spell_id
 from nearkin.formats.matching import parse_id
-from nearkin.items.explain import REASONS, explain_rows
+from nearkin.items.explain import explain_rows
 from nearkin.items.history import History, kept_history
-from nearkin.items.tables import BOUGHT_TOGETHER, SIMILAR_ITEMS
+from nearkin.items.tables import BOUGHT_TOGETHER, REASONS, SIMILAR_ITEMS
 from nearkin.items.view import list_of
 from nearkin.results.result import Result
 from nearkin.results.selection import Selection

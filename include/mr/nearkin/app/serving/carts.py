@@ -14,7 +14,7 @@ from nearkin.items.model.preferences import for_scoring
 from nearkin.items.rules.rules import Rules
 from nearkin.items.scoring.lists import Scorer
 from nearkin.kernels.numbering import positions
-from nearkin.kernels.repeats import merge_repeats
+from nearkin.kernels.repeats import NO_MARKS, merge_repeats
 from nearkin.kernels.sparse import Accumulator, Rows
 from nearkin.ranking.popular import Popular
 from nearkin.results.manifest import Manifest
@@ -38,7 +38,7 @@ class Carts:
         # Numbered among themselves, so that the cost doesn't grow with the catalogue.
         present, items = np.unique(np.array([item for cart in carts for item in cart], np.uint32), return_inverse=True)
         items, ratings, times = items.astype(np.uint32), np.ones(len(items)), np.arange(len(items))
-        kept = merge_repeats(offsets, items, ratings, times, len(present), self._adds_repeats)
+        kept = merge_repeats(offsets, items, ratings, times, NO_MARKS, len(present), self._adds_repeats)
         vectors = Block(offsets=offsets, items=items[:kept], ratings=ratings[:kept], times=times[:kept])
         weights = for_scoring(vectors, self._scorer.model)
         weights = weights._replace(columns=present[weights.columns])

@@ -8,15 +8,14 @@ import shlex
 import sys
 import zipfile
 from dataclasses import dataclass
-from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import nearkin
 from nearkin.contract.job import Job
 from nearkin.engines.hadoop.scratch import Scratch
 from nearkin.errors import InputError
+from nearkin.packages import package_files
 from nearkin.storage import Location
 from nearkin.storage.local import LocalLocation
 
@@ -41,15 +40,10 @@ def side_input_name(position: int) -> str:
     return f"side-input-{position}"
 
 
-@cache
-def code_zip(job_module: str) -> bytes:
-    """This package, and the job's module if that lies outside it. The same code gives the same bytes."""
-    package = Path(nearkin.__file__).parent
-    sources = {
-        path.relative_to(package.parent).as_posix(): path
-        for path in package.rglob("*")
-        if path.is_file() and "__pycache__" not in path.parts
-    }
+def code_zip(job: Job[Any]) -> bytes:
+    """This package, those that the job names, and the job's module. The same code gives the same bytes."""
+    job_module = type(job).__module__
+    sources = {name: path for package in ("nearkin", *job.packages) for name, path in package_files(package).items()}
     sources[f"{job_module.replace('.', '/')}.py"] = Path(str(sys.modules[job_module].__file__))
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as writer:

@@ -114,7 +114,7 @@ class Submitter:
         ]
         splits_file = io.BytesIO()
         write_opaque_splits([OpaqueSplit(payload) for payload in payloads], splits_file)
-        code = bundle.code_zip(type(order.job).__module__)
+        code = bundle.code_zip(order.job)
         folder = order.scratch.folder
         uploads = {
             folder / bundle.CODE: code,

@@ -57,7 +57,7 @@ class MakeExamples(Job[tuple[int, int, int]]):
                     candidates, features, names = examiner.examine(batch, TOP)
                     wanted, hashes = fold.labels(whole, batch.users), mixed(batch.users.astype(np.uint64))
                     hits = candidates.with_values(accumulator.look_up(Rows.of_ones(*wanted[:2]), candidates))
-                    examples = Examples.to_learn_from(hits, features, hashes)
+                    examples = Examples.to_learn_from(hits, features, hashes, np.zeros(len(hashes)))
                     examples.to_block().write(to_learn)
                     task.count("USERS_EXAMINED", len(hashes))
                     task.count("USERS_LEARNED_FROM", len(examples.lengths))

@@ -45,7 +45,10 @@ class Ranker:
 
         def best(batch: Batch, top: int) -> Rows:
             examined = (examiner.examine(part, top) for part in examiner.parts(batch, top))
-            scored = (one.candidates.with_values(trees.scores(one.features)) for one in examined)
+            scored = (
+                one.candidates.with_values(trees.scores(one.features[[one.names.index(name) for name in trees.names]]))
+                for one in examined
+            )
             return Rows.stack([scorer.accumulator.largest(scores, top) for scores in scored])
 
         return best

@@ -13,7 +13,7 @@ from nearkin.friends.ranker.standing import STANDING, MeasureStanding, Network
 from nearkin.friends.scoring import Evidence
 from nearkin.friends.settings import FriendSettings, Weights
 from nearkin.friends.times import Clock
-from nearkin.ranking.learn_job import Learn
+from nearkin.ranking.learn_job import TREES, Learn
 
 _LEAST_LINKS_FOR_AUTO, _LEAST_USERS_FOR_AUTO, _LEAST_USERS = 2000, 500, 20
 # These bound the time, and follow from the data alone. Past about 160,000 users, each gets fewer candidates and trees.
@@ -75,13 +75,11 @@ def _examples(
 
 
 def _learn(context: Context[FriendSettings], examples: MakeExamples, features: list[str], trees: int) -> Facts:
-    of_features = [name.partition(":")[0] for name in features]
-    signals = list(dict.fromkeys(of_features))
     to_learn, to_check = ([context.file(name) for name in examples.names(use)] for use in ("learn", "check"))
-    job = Learn(to_learn, to_check, [signals.index(name) for name in of_features], context.budget, trees)
+    job = Learn(to_learn, to_check, features, context.budget, trees, TREES)
     (found,) = context.run(job).mapped
-    leaning = dict(sorted(zip(signals, found["gains"], strict=True), key=lambda pair: -pair[1]))
-    ndcg, blend_ndcg = found.get("ndcg", 0), found.get("model_ndcg", 0)
+    leaning = found["signals"]
+    ndcg, blend_ndcg = found.get("ndcg", 0), found.get("plain_ndcg", 0)
     used, by_time = context.settings.ranker == "trees" or ndcg > blend_ndcg, examples.folds[0][0].cut is not None
     if "ndcg" in found:
         leading = ", ".join(f"{name} ({share:.0%})" for name, share in list(leaning.items())[:4])

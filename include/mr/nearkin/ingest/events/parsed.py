@@ -7,10 +7,11 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from nearkin.arrays import Array
+from nearkin.arrays import Array, narrow_floats
 from nearkin.contract.block import Block
 from nearkin.contract.work import Work
 from nearkin.formats.ids import type_named
+from nearkin.ingest.events.kinds import NO_EVENTS, EventKinds
 from nearkin.storage import Location
 
 _LEAST_MAPPED_BYTES = 1 << 20
@@ -22,15 +23,17 @@ class Arrays:
 
     has_ratings: bool
     has_times: bool
-    event_names: tuple[str, ...]
+    events: EventKinds
     basket_type: pa.DataType | None
+    applies_weights: bool
+    """Whether the events' weights were settled only after parsing, and so aren't in the stored ratings."""
 
 
 @dataclass(frozen=True)
 class StoredBlock:
     """Rows in input order: ``users``, ``items``, and the input's ``ratings``, ``times``, ``events`` and ``baskets``.
 
-    Events are positions in ``Parsed.event_names``. Baskets may hold nulls. Guests' blocks have no ``users``.
+    Events are positions in ``Parsed.events``. Baskets may hold nulls. Guests' blocks have no ``users``.
     """
 
     file: Location
@@ -53,11 +56,15 @@ class StoredBlock:
             arrays["ratings"] = block["ratings"] if "ratings" in block else np.ones(self.rows, np.float32)
         if wanted.has_times:
             arrays["times"] = times_of(self, block)
-        if wanted.event_names:
-            arrays["events"] = block["events"] if "events" in block else np.zeros(self.rows, np.uint16)
-        if wanted.event_names and "event_names" in block:
-            codes = [wanted.event_names.index(name) for name in block.arrow("event_names").to_pylist()]
-            arrays["events"] = np.array(codes, np.uint16)[block["events"]]
+        if names := wanted.events.names:
+            # A day from before the window may have had no such column.
+            events = block["events"] if "events" in block else np.full(self.rows, wanted.events.is_goal.argmax())
+            if "event_names" in block:
+                events = np.array([names.index(name) for name in block.arrow("event_names").to_pylist()])[events]
+            arrays["events"] = events.astype(np.uint16, copy=False)
+        if wanted.applies_weights:
+            weights = np.array(wanted.events.weights)[arrays["events"]]
+            arrays["ratings"] = narrow_floats(weights * arrays.get("ratings", 1.0))
         if wanted.basket_type is not None:
             arrays["baskets"] = (
                 block.arrow("baskets") if "baskets" in block else pa.nulls(self.rows, wanted.basket_type)
@@ -71,8 +78,7 @@ class Parsed:
     user_type: pa.DataType
     item_type: pa.DataType
     has_times: bool = False
-    event_names: tuple[str, ...] = ()
-    """In lower case and in order. Empty if the input has no events."""
+    events: EventKinds = NO_EVENTS
     basket_type: pa.DataType | None = None
     guest_blocks: Sequence[StoredBlock] = ()
     """The rows that have a basket but no user."""
@@ -81,13 +87,14 @@ class Parsed:
     def of(cls, work: Work) -> Self:
         facts = work.facts
         basket_type = facts["basket_type"] and type_named(facts["basket_type"])
-        arrays = Arrays(facts["has_ratings"], facts["has_times"], tuple(facts["event_names"]), basket_type)
+        events = EventKinds.of(facts.get("events", {}))
+        arrays = Arrays(facts["has_ratings"], facts["has_times"], events, basket_type, facts.get("weighs_late", False))
         blocks, guest_blocks = (
             [replace(StoredBlock(work.piece(piece) / name, *rest), arrays=arrays) for piece, name, *rest in facts[kind]]
             for kind in ("blocks", "guest_blocks")
         )
         types = type_named(facts["user_type"]), type_named(facts["item_type"])
-        return cls(blocks, *types, arrays.has_times, arrays.event_names, basket_type, guest_blocks)
+        return cls(blocks, *types, arrays.has_times, events, basket_type, guest_blocks)
 
     @property
     def working_bytes(self) -> int:

@@ -50,13 +50,8 @@ def report(
 def _report_events(context: Context[JobSettings], events: Counter[str], choices: Choices) -> None:
     ranked = sorted(events, key=lambda name: (-events[name], name))
     found = listed([f"{name if name.isprintable() and name else repr(name)} ({events[name]:,})" for name in ranked])
-    if choices.weights is None:
-        context.tell(f"Found the events {found}. All count alike: weigh them, or leave some out, with --events.")
-    else:
-        absent = [name for name in choices.weights if name not in events]
-        context.tell(
-            f"Found the events {found}.{f' No row has {listed(absent)}, which --events names.' * bool(absent)}"
-        )
+    absent = [name for name in choices.weights or () if name not in events]
+    context.tell(f"Found the events {found}.{f' No row has {listed(absent)}, which --events names.' * bool(absent)}")
 
 
 def _total(pieces: list[Facts], name: str) -> Counter[str]:

@@ -10,7 +10,7 @@ from nearkin.ingest.settings import ReaderSettings
 
 READING = ("header", "id_type", "drop_users", "day", "window_days", "timezone", "time_format")
 """The settings that every reader of events declares."""
-EVENT_READING = ("input", "database", "table", "columns", "events", "where", "max_bad_rows", *READING)
+EVENT_READING = ("input", "database", "table", "columns", "events", "goal", "where", "max_bad_rows", *READING)
 """All that ``read_ratings`` declares."""
 
 _ROLES = ("user", "item", "rating", "time", "event", "basket")
@@ -46,6 +46,11 @@ def parse_events(text: str | None) -> dict[str, float] | None:
     return weights
 
 
+def parse_goal(text: str | None) -> list[str]:
+    """``purchase,subscribe`` as names in lower case."""
+    return [] if text is None else [name.strip().lower() for name in text.split(",")]
+
+
 class EventSettings(ReaderSettings):
     input: Annotated[Paths, Source(days="window", table="table")] = Field(
         (), description="Files or folders of ratings or events: text, JSON Lines, Parquet or .xlsx; or a database URL."
@@ -55,6 +60,10 @@ class EventSettings(ReaderSettings):
     )
     events: Annotated[str | None, INPUT] = Field(
         None, description="A weight for each event, as in view=1,cart=3,purchase=5. One that isn't named is left out."
+    )
+    goal: Annotated[str | None, INPUT] = Field(
+        None,
+        description="The events to predict, and the only ones that make an item had. By default the heaviest.",
     )
 
     @field_validator("columns")
@@ -73,6 +82,14 @@ class EventSettings(ReaderSettings):
     def _has_input(self) -> Self:
         if not (self.input or self.table):
             raise ValueError("the setting input is required: name files of ratings, or a database and its --table")
+        return self
+
+    @model_validator(mode="after")
+    def _goal_is_weighed(self) -> Self:
+        weights = parse_events(self.events)
+        for name in parse_goal(self.goal):
+            if not name or (weights is not None and weights.get(name, 0) <= 0):
+                raise ValueError(f"--goal names the event {name!r}, which needs a weight above 0 in --events")
         return self
 
 

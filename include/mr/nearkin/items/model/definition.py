@@ -92,8 +92,11 @@ class Model(BaseModel):
     )
     keep_owned: Annotated[bool, MODEL] = Field(False, description="Also recommend items that the user already has.")
     repeat_weight: Annotated[float, TUNING] = Field(
-        1.0, ge=0, description="With --keep-owned: how strongly an item that a user has recommends itself."
+        1.0, ge=0, description="How strongly an item recommends itself, if it was only viewed or with --keep-owned."
     )
+
+    has_evidence: bool = False
+    """No option: whether the input has events, such as views, that leave their item one that may be offered."""
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "Model":
@@ -110,7 +113,7 @@ class Model(BaseModel):
     @property
     def options(self) -> str:
         """The command line's way to ask for this model."""
-        chosen = {name: value for name, value in self if name == "similarity" or value != _DEFAULTS[name]}
+        chosen = {name: value for name, value in self if name == "similarity" or value != _DEFAULTS.get(name, value)}
         return " ".join(
             f"--{name.replace('_', '-')}" + ("" if value is True else f" {value}".removesuffix(".0"))
             for name, value in chosen.items()
@@ -134,21 +137,26 @@ class Model(BaseModel):
     def only_counts(self) -> bool:
         return self.measures == ["cooccurrence"] and self.half_life is None and self.threshold is None
 
+    @property
+    def holds_own(self) -> bool:
+        """Whether each item is its own neighbour, so that an item of a user's history can be offered to that user."""
+        return self.keep_owned or self.has_evidence
+
     def own_similarities(self, recent: Any) -> Any:
         """Items' similarities to themselves, given an array of their decayed counts of users."""
         own = recent if self.similarity == "cooccurrence" else recent * 0.0 + 1.0
-        return own * self.repeat_weight if self.keep_owned else own
+        return own * self.repeat_weight if self.holds_own else own
 
     def kept_of(self, item_count: int) -> int:
         return item_count if self.neighbours == "all" else min(self.neighbours, item_count)
 
 
-_DEFAULTS = {name: field.default for name, field in Model.model_fields.items()}
+_DEFAULTS = {name: field.default for name, field in Model.model_fields.items() if field.metadata}
 MODEL_SETTINGS = tuple(_DEFAULTS)
 
 
 def given_in(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: settings[name] for name in MODEL_SETTINGS if settings.get(name) is not None}
+    return {name: settings[name] for name in Model.model_fields if settings.get(name) is not None}
 
 
 def _as_setting(name: str) -> Any:

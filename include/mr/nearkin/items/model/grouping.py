@@ -15,7 +15,7 @@ from nearkin.contract.job import Job, Note
 from nearkin.contract.task import Task
 from nearkin.ingest.events.parsed import Parsed, StoredBlock, is_timed, joined_ids, shares, times_of
 from nearkin.kernels.grouping import group_by, merge_runs
-from nearkin.kernels.numbering import cut_points, number, positions
+from nearkin.kernels.numbering import ABSENT, cut_points, number, positions
 from nearkin.storage import Location
 
 # Mappers group this many rows at a time: enough to repay a look-up table of the items, and bounded.
@@ -41,6 +41,11 @@ class Grouped:
         columns = {name: values[np.repeat(chosen, lengths)] for name, values in self.columns.items()}
         return Grouped(self.users.filter(to_arrow(chosen)), offsets_of(lengths[chosen]), columns)
 
+    def where(self, kept: Array) -> "Grouped":
+        """Only the rows marked so. Every user stays."""
+        columns = {name: values[kept] for name, values in self.columns.items()}
+        return Grouped(self.users, offsets_of(kept)[self.offsets], columns)
+
     def part(self, first: int, last: int) -> Block:
         rows, lengths = slice(self.offsets[first], self.offsets[last]), np.diff(self.offsets[first : last + 1])
         columns = {name: values[rows] for name, values in self.columns.items()}
@@ -50,7 +55,7 @@ class Grouped:
 @dataclass(frozen=True)
 class ByUser(Job[list[StoredBlock]]):
     is_quick = True
-    carried: ClassVar[tuple[str, ...]] = ("ratings", "times")
+    carried: ClassVar[tuple[str, ...]] = ("ratings", "times", "marks")
     parsed: Parsed
     index: Location
     partitions: int
@@ -85,14 +90,17 @@ class ByUser(Job[list[StoredBlock]]):
         blocks = [stored.read() for stored in share]
         users, keys = number(joined_ids([block.arrow("users") for block in blocks], self.parsed.user_type))
         items = positions(joined_ids([block.arrow("items") for block in blocks], self.parsed.item_type), known)
+        events = Block.concatenate(blocks, "events")[0] if len(self.parsed.events.names) > 1 else None
         if share[0].before_window:
+            if events is not None:
+                items = np.where(self.parsed.events.is_evidence[events], np.uint32(ABSENT), items)
             offsets, items, _ = group_by(keys, len(users), items, np.empty(0, np.float32))
             return Grouped(users, offsets, {"items": items})
         given = {"ratings": np.concatenate(list(map(ratings_of, share, blocks)))}
         if is_timed(self.parsed):
             given["times"] = np.concatenate(list(map(times_of, share, blocks)))
-        if "events" in self.carried and "events" in blocks[0]:
-            (given["events"],) = Block.concatenate(blocks, "events")
+        if events is not None:
+            given |= {"events": events} if "events" in self.carried else {"marks": self.parsed.events.marks[events]}
         columns = {}
         for name, values in given.items():
             offsets, columns["items"], columns[name] = group_by(keys, len(users), items, values)

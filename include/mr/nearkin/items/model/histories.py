@@ -1,67 +1,103 @@
-"""Each user's rows in time order, repeats and events included, beside the partitions of the vectors."""
+"""Histories: users' rows in time order, repeats and events included. They are what a query holds of a user."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from nearkin.arrays import offsets_of
+from nearkin.arrays import Array, narrow_floats
 from nearkin.contract.block import Block
-from nearkin.contract.context import Context
-from nearkin.contract.job import Note
-from nearkin.contract.settings import JobSettings
-from nearkin.contract.task import Task
-from nearkin.contract.work import Work
-from nearkin.ingest.events.parsed import Parsed
-from nearkin.items.model.grouping import ByUser, Grouped
-from nearkin.items.model.vectors import INDEX, partition_key, spread_out, vector_files
 from nearkin.kernels.numbering import ABSENT, positions
-from nearkin.storage import Location
+from nearkin.kernels.sparse import Rows, beside
 
-MOST_ROWS = 20_000
-"""Of one user: the latest."""
-HISTORY = "history-"
+EARLIER, EXCLUDED = 65_534, 65_535
+"""In place of an event, for entries that are no evidence: an item that the user has from before the window, and one
+that they must not be offered. Such entries may stand anywhere in a history."""
 
 
-@dataclass(frozen=True)
-class MakeHistories(ByUser):
-    carried = ("ratings", "times", "events")
-    vectors: dict[int, Location]
+class Histories(NamedTuple):
+    """History h is the entries from ``offsets[h]`` up to ``offsets[h + 1]``, the oldest first."""
 
-    def shrink(self, rows: Grouped, task: Task) -> Grouped:
-        lengths = np.diff(rows.offsets)
-        owners = np.repeat(np.arange(len(lengths)), lengths)
-        order = np.lexsort((rows.columns["times"], owners)) if "times" in rows.columns else np.arange(len(owners))
-        order = order[rows.offsets[1:][owners] - np.arange(len(owners)) <= MOST_ROWS]
-        columns = {name: values[order] for name, values in rows.columns.items()}
-        return Grouped(rows.users, offsets_of(np.minimum(lengths, MOST_ROWS)), columns)
+    offsets: Array
+    items: Array
+    ratings: Array
+    """With the event's weight in them."""
+    times: Array
+    """In nanoseconds since 1970. All 0 if the input has no times."""
+    events: Array
+    """Positions among the input's kinds of event. All 0 if it has none."""
 
-    def reduce(self, key: int, blocks: Iterable[Block], task: Task) -> Note:
-        rows = next(self.gathered(blocks, task))
-        if rows is None or key not in self.vectors:
-            return
-        vectors = Block.read(self.vectors[key])
-        users, places = vectors.arrow("users"), positions(rows.users, vectors.arrow("users"))
-        # Users that the model leaves out have no say here either.
-        rows = rows.only((places != ABSENT) & (np.diff(vectors["offsets"]).take(places, mode="clip") > 0))
-        items = rows.columns["items"]
-        history = Block(
-            offsets=spread_out(rows.offsets, rows.users, users),
-            items=items,
-            times=rows.columns.get("times", np.zeros(len(items), np.int64)),
-            events=rows.columns.get("events", np.zeros(len(items), np.uint16)),
+    @classmethod
+    def of(cls, block: Block) -> "Histories":
+        return cls(*(block[name] for name in cls._fields))
+
+    @classmethod
+    def marking(cls, items: Rows, event: int) -> "Histories":
+        """Histories that hold only these items, as ``EARLIER`` or ``EXCLUDED``."""
+        count = len(items.columns)
+        values = np.zeros(count, np.float32), np.zeros(count, np.int64), np.full(count, event, np.uint16)
+        return cls(items.offsets, items.columns.astype(np.uint32, copy=False), *values)
+
+    @classmethod
+    def empty(cls, count: int) -> "Histories":
+        return cls.marking(Rows.empty(count), EARLIER)
+
+    @classmethod
+    def stack(cls, parts: Sequence["Histories"]) -> "Histories":
+        """The histories of one part after those of another."""
+        offsets = Rows.stack([part.by_item(part.items) for part in parts]).offsets
+        return cls(offsets, *(np.concatenate(arrays) for arrays in zip(*(part[1:] for part in parts), strict=True)))
+
+    def to_block(self, users: pa.Array) -> Block:
+        """With their users' ids, by which an erasure finds them."""
+        return Block(users=users, **self._replace(ratings=narrow_floats(self.ratings))._asdict())
+
+    @property
+    def height(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> Array:
+        return np.diff(self.offsets)
+
+    def by_item(self, values: Array) -> Rows:
+        """A value for each entry, as rows whose columns are the items. A column may repeat."""
+        return Rows(self.offsets, self.items, values)
+
+    def where(self, kept: Array) -> "Histories":
+        """Only the entries marked so."""
+        return self._picked(self._places.where(kept))
+
+    def take(self, rows: Array, lengths: Array | None = None) -> "Histories":
+        """These histories, or of each only its first ``lengths`` entries."""
+        lengths = self.offsets[1:][rows] - self.offsets[rows] if lengths is None else lengths
+        return self._picked(Rows.of_spans(self.offsets[rows], lengths))
+
+    def followed_by(self, *others: "Histories") -> "Histories":
+        """Each history with the entries of the same row of the others after its own."""
+        parts = [self, *(other for other in others if len(other.items))]
+        if len(parts) == 1:
+            return self
+        stacked = Histories.stack(parts)
+        places = stacked._places
+        return stacked._picked(
+            beside([places.part(at * self.height, (at + 1) * self.height) for at in range(len(parts))])
         )
-        task.save(f"{HISTORY}{key:06d}", history)
-        task.count("HISTORY_ROWS", len(items))
 
+    def for_users(self, own: pa.Array, wanted: pa.Array) -> "Histories":
+        """Given the ids of its ``own`` users: a history for each of the ``wanted``, which is empty for a stranger."""
+        if not len(own) or not len(wanted):
+            return Histories.empty(len(wanted))
+        rows = positions(wanted, own)
+        is_known = rows != ABSENT
+        rows = np.where(is_known, rows, 0)
+        return self.take(rows, (self.offsets[1:][rows] - self.offsets[rows]) * is_known)
 
-def make_histories(context: Context[JobSettings], rows: Work, index: Work, vectors: Work) -> dict[Location, Location]:
-    """For each file of vectors whose range of users has rows: the file of their history."""
-    parsed, budget = Parsed.of(rows), context.budget
-    parsed = replace(parsed, blocks=[block for block in parsed.blocks if not block.before_window])
-    files, mappers = (
-        {partition_key(file): file for file in vector_files(vectors)},
-        budget.partitions_for(parsed.working_bytes),
-    )
-    job = MakeHistories(parsed, index.file(INDEX), index.facts["user_partitions"], mappers, budget.task_bytes, files)
-    return {files[key]: context.file(f"{HISTORY}{key:06d}") for key in context.run(job).reduced if key in files}
+    @property
+    def _places(self) -> Rows:
+        places = np.arange(len(self.items))
+        return Rows(self.offsets, places, places)
+
+    def _picked(self, places: Rows) -> "Histories":
+        return Histories(places.offsets, *(values[places.columns] for values in self[1:]))

@@ -1,5 +1,6 @@
 """Users' ratings as a model sees them: weighted, and aged."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -39,11 +40,16 @@ def steps_back(offsets: Array, times: Array) -> Array:
     return steps
 
 
+def scoring_weights(ratings: Array, steps: Callable[[], Array], model: Model) -> Array:
+    """What each rating counts for in its user's scores, given how many steps back it lies."""
+    weights = weighted(ratings, model.weight)
+    return weights if model.step_factor == 1 else weights * np.float64(model.step_factor) ** steps()
+
+
 def for_scoring(vectors: Block, model: Model, order: Array | None = None) -> Rows:
-    """What each of a user's items counts for in its scores, in item order, which is then the order of every sum."""
-    order, weights = in_item_order(vectors) if order is None else order, weighted(vectors["ratings"], model.weight)
-    if model.step_factor != 1:
-        weights = weights * np.float64(model.step_factor) ** steps_back(vectors["offsets"], vectors["times"])
+    """The ``scoring_weights`` of a partition, in item order, which is then the order of every sum."""
+    order = in_item_order(vectors) if order is None else order
+    weights = scoring_weights(vectors["ratings"], lambda: steps_back(vectors["offsets"], vectors["times"]), model)
     return Rows(vectors["offsets"], vectors["items"][order], weights[order])
 
 

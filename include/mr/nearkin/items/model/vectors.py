@@ -3,6 +3,8 @@
 A partition of vectors is one block: ``users`` in id order, and by ``offsets`` their ``items``, ``ratings`` and any
 ``times``. What they have that the model doesn't count, such as rows before the window, is in ``earlier_items``, by
 ``earlier_offsets``. With a fallback, ``left_out`` marks the users with too few or too many items, who get no list.
+With several kinds of event, ``is_owned`` marks the entries that have a goal's event, and ``rejected_items`` are those
+that an event of negative weight took out.
 """
 
 from collections.abc import Sequence
@@ -20,6 +22,8 @@ from nearkin.storage import Location
 
 INDEX = "index"
 """A block of ``items`` and ``boundaries``."""
+ABSENT_USERS = "absent-"
+"""Blocks of the input's ``users`` that the vectors lack, with their ``earlier_items``."""
 CATALOGUE = "catalogue"
 """A block of ``ids``, and of each column as text under its number."""
 
@@ -42,14 +46,27 @@ def rated(vectors: Block) -> Rows:
 
 
 def earlier(vectors: Block) -> Rows:
-    if "earlier_items" not in vectors:
-        return Rows.empty(len(vectors["offsets"]) - 1)
-    return Rows(vectors["earlier_offsets"], vectors["earlier_items"], vectors["earlier_items"])
+    """What each user has that the model doesn't count."""
+    return _items_by_user(vectors, "earlier")
+
+
+def _items_by_user(vectors: Block, name: str) -> Rows:
+    if f"{name}_items" not in vectors:
+        return Rows.empty(len(vectors.arrow("users")))
+    return Rows(vectors[f"{name}_offsets"], vectors[f"{name}_items"], vectors[f"{name}_items"])
+
+
+def owned(vectors: Block) -> list[Rows]:
+    """What each user has, in the window and before it. An item that they only viewed isn't among them."""
+    rows = rated(vectors)
+    return [rows.where(vectors["is_owned"] > 0) if "is_owned" in vectors else rows, earlier(vectors)]
 
 
 def never_again(vectors: Block, keep_owned: bool) -> list[Rows]:
-    """What a partition's users have, in the window and before it, unless that may be recommended."""
-    return [] if keep_owned else [rated(vectors), earlier(vectors)]
+    """What each user must not be offered: what they rejected or rate 0 or below, and what they have, unless kept."""
+    rows = rated(vectors)
+    unwanted = [rows.where(rows.values <= 0), _items_by_user(vectors, "rejected")]
+    return unwanted if keep_owned else owned(vectors) + unwanted * ("is_owned" in vectors)
 
 
 def in_item_order(vectors: Block) -> Array:
@@ -75,12 +92,15 @@ def spread_out(offsets: Array, users: pa.Array, among: pa.Array) -> Array:
 def stacked(partitions: Sequence[Block]) -> Block:
     """Several partitions as one."""
     rows, before = (Rows.stack([read(vectors) for vectors in partitions]) for read in (rated, earlier))
+    rejected = Rows.stack([_items_by_user(vectors, "rejected") for vectors in partitions])
     return Block(
         users=pa.concat_arrays([vectors.arrow("users") for vectors in partitions]),
         offsets=rows.offsets,
         items=rows.columns,
         ratings=rows.values,
-        times=Block.concatenate(partitions, "times")[0] if "times" in partitions[0] else None,
+        **{name: Block.concatenate(partitions, name)[0] for name in ("times", "is_owned") if name in partitions[0]},
         earlier_offsets=before.offsets,
         earlier_items=before.columns,
+        rejected_offsets=rejected.offsets,
+        rejected_items=rejected.columns,
     )

@@ -1,1 +1,1 @@
-"""The learned second stage: computing the signals, learning from held-out rows, and ranking."""
+"""The learned second stage: fitting the signals, learning from held-out rows, and answering queries."""

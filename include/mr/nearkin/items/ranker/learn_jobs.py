@@ -1,108 +1,94 @@
-"""The jobs of ``learn_ranker``: examples from each fold of held-out rows, then the trees."""
+"""The job of ``learn_ranker`` that turns a fold of held-out rows into examples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from nearkin.arrays import Array
 from nearkin.contract.block import Block
 from nearkin.contract.context import Context
 from nearkin.contract.job import Job, Note
 from nearkin.contract.task import Task
-from nearkin.evaluation.metrics import hits_among, per_user
-from nearkin.items.model.definition import Model
-from nearkin.items.model.item_statistics import POPULARITY
-from nearkin.items.model.vectors import never_again
-from nearkin.items.ranker.examining import SignalFiles
-from nearkin.items.ranker.pasts import Past
-from nearkin.items.scoring.column_store import StoreFiles, scorer_of
+from nearkin.items.model.histories import Histories
+from nearkin.items.model.history_job import HISTORIES, make_histories
+from nearkin.items.model.queries import Queries, Traits
+from nearkin.items.model.vectors import partition_key
+from nearkin.items.ranker.fitted import Fitted, ModelFiles
+from nearkin.items.ranker.outcomes import Outcomes
 from nearkin.items.settings import RecommendSettings
-from nearkin.items.tuning.split_rows import held_files
-from nearkin.items.tuning.wanted import HeldPartition, held_partitions
+from nearkin.items.signals.tuned import model_weights
+from nearkin.items.tuning.split_rows import held_rows
 from nearkin.kernels.chance import hash_ids
-from nearkin.ranking.learning import TOP, Examples, is_checked
-from nearkin.ranking.popular import Popular
+from nearkin.kernels.sparse import Rows
+from nearkin.ranking.examples import example_writer
+from nearkin.ranking.learning import TOP
 from nearkin.storage import Location
 
-EXAMPLES = "examples-"
+_HELD = "held-"
 _SEED = 2**42
+_MOST_STEPS = 20
+"""Of one user, so that no robot's steps outweigh other people's."""
 
 
 @dataclass(frozen=True)
-class MakeExamples(Job[tuple[HeldPartition, Past]]):
-    """Notes how many users it examined and how many teach something, and each feature's signal."""
+class MakeExamples(Job[tuple[Location, Location | None]]):
+    """A split is a partition's held histories and its kept ones. With no ``share`` it only counts its queries."""
 
-    partitions: list[tuple[HeldPartition, Past]]
+    partitions: list[tuple[Location, Location | None]]
     fold: str
-    store: StoreFiles
-    popularity: Location
-    signals: SignalFiles
-    model: Model
-    share: float
+    model: ModelFiles
+    share: float | None = None
     """Of the users."""
 
-    def splits(self) -> list[tuple[HeldPartition, Past]]:
+    @property
+    def is_bookkeeping(self) -> bool:
+        return self.share is None
+
+    @property
+    def packages(self) -> list[str]:
+        return self.model.packages
+
+    def splits(self) -> list[tuple[Location, Location | None]]:
         return self.partitions
 
     def side_inputs(self) -> list[Location]:
-        return [self.popularity, *self.store.all, *self.signals.all]
+        return [] if self.share is None else list(self.model.files.values())
 
-    def map(self, split: tuple[HeldPartition, Past], task: Task) -> Note:
-        popular = Popular.of(Block.from_bytes(task.side_input(self.popularity))["recent"])
-        scorer, count = scorer_of(self.store.open(task.side_input), self.model, popular), self.signals.about.item_count
-        examiner, vectors, everyone = (
-            self.signals.open(scorer, task),
-            Block.read(split[1].vectors),
-            split[1].read(self.model),
-        )
-        all_wanted, hashes = (
-            split[0].wanted(vectors, count, self.model.keep_owned),
-            hash_ids(vectors.arrow("users"), _SEED),
-        )
-        chosen, signal_of, taught = np.flatnonzero((all_wanted.lengths > 0) & (hashes <= self.share * 2.0**64)), None, 0
-        with (
-            task.create(f"{EXAMPLES}learn-{self.fold}{task.number:06d}") as to_learn,
-            task.create(f"{EXAMPLES}check-{self.fold}{task.number:06d}") as to_check,
-        ):
-            for rows in examiner.chunks(everyone, chosen):
+    def map(self, split: tuple[Location, Location | None], task: Task) -> Note:
+        held, traits = Block.read(split[0]), Traits.of(self.model.description["traits"])
+        users, kept = held.arrow("users"), Histories.empty(len(held.arrow("users")))
+        if split[1] is not None:
+            kept = Histories.of(block := Block.read(split[1])).for_users(block.arrow("users"), users)
+        outcomes = Outcomes.of(kept, Histories.of(held), traits, _MOST_STEPS)
+        if self.share is None:
+            return len(outcomes.users), len(outcomes.wanted.columns)
+        fitted, hashes = self.model.open(task), hash_ids(users, _SEED)
+        outcomes = outcomes.take(np.flatnonzero(hashes[outcomes.users] <= self.share * 2.0**64))
+        with example_writer(task, self.fold) as writer:
+            for rows in fitted.chunks(outcomes.lengths):
                 task.heartbeat()
-                users, wanted = everyone.take(rows), all_wanted.take(rows)
-                owned = [one.take(rows) for one in never_again(vectors, self.model.keep_owned)]
-                candidates, features, signal_of = examiner.examine(users, owned)
-                hits = candidates.with_values(hits_among(candidates, wanted, scorer.accumulator))
-                examples = Examples.to_learn_from(hits, features, hashes[rows])
-                examples.to_block().write(to_learn)
-                taught += len(examples.lengths)
-                checked, plain = np.flatnonzero(is_checked(hashes[rows])), np.zeros(len(rows))
-                lists = scorer.lists(
-                    users.weights.take(checked), [one.take(checked) for one in owned], TOP, task.heartbeat
-                )
-                plain[checked] = per_user(lists, wanted.take(checked), TOP, scorer.accumulator)["ndcg"]
-                kept = hits.spread(is_checked(hashes[rows]))
-                Examples.of(hits, features, wanted.lengths, plain, kept).to_block().write(to_check)
-        task.count("USERS_EXAMINED", len(chosen))
-        task.count("ITEMS_WANTED", all_wanted.lengths[chosen].sum())
-        task.count("USERS_LEARNED_FROM", taught)
-        return signal_of
+                if len((some := outcomes.take(rows).answerable(traits, fitted.scorer.accumulator)).users):
+                    queries = some.queries(traits)
+                    plain = partial(_model_lists, fitted, queries, task)
+                    writer.add(fitted.examine(queries), some.wanted, hashes[some.users], plain, some.lengths)
+                    task.count("ITEMS_WANTED", len(some.wanted.columns))
+        return writer.note
 
 
-def make_examples(
-    context: Context[RecommendSettings], fold: str, most_users: int, most_wanted: int
-) -> tuple[list[str], list[int] | None]:
-    """The endings of the files' names, and each feature's signal."""
-    rows, signals = context.work(f"{fold}hold_out"), context.work(f"{fold}signals")
-    held, _ = held_partitions(context, held_files(rows), fold)
-    partitions = [(one, Past.of(one.vectors, signals)) for one in held if one.held]
-    users, wanted = 0, 0
-    for offsets in (Block.read(one.held)["offsets"] for one in held if one.held):
-        users, wanted = users + int(np.count_nonzero(np.diff(offsets))), wanted + int(offsets[-1])
-    job = MakeExamples(
-        partitions,
-        fold,
-        StoreFiles.of(context.work(f"{fold}wrap_columns")),
-        context.work(f"{fold}cooccurrence").file(POPULARITY),
-        SignalFiles.of(signals),
-        Model.decided_by(context.work("tune")),
-        min(most_users / max(1, users), most_wanted / max(1, wanted)),
-    )
-    notes = context.run(job).mapped
-    return [f"{fold}{number:06d}" for number in range(len(notes))], next(filter(None, notes), None)
+def _model_lists(fitted: Fitted, queries: Queries, task: Task, rows: Array) -> Rows:
+    weights = model_weights(queries, fitted.scorer.model).take(rows)
+    return fitted.scorer.lists(weights, [queries.banned.take(rows)], TOP, task.heartbeat)
+
+
+def make_examples(context: Context[RecommendSettings], fold: str, most_queries: int, most_wanted: int) -> list[Note]:
+    """Examines a sample of the fold's users within those limits, and returns the notes that ``learn_trees`` needs."""
+    kept = {partition_key(file): file for file in context.work(f"{fold}signals").files(HISTORIES)}
+    rows, index = held_rows(context.work(f"{fold}hold_out")), context.work("period_item_index")
+    held = make_histories(context, rows, index, None, _HELD + fold)
+    partitions = [(file, kept.get(key)) for key, file in held.items()]
+    job = MakeExamples(partitions, fold, ModelFiles.of(context, fold, with_trees=False))
+    queries, wanted = np.sum([(0, 0), *context.run(job).mapped], axis=0).clip(1).tolist()
+    notes = context.run(replace(job, share=min(most_queries / queries, most_wanted / wanted))).mapped
+    context.discard(_HELD)
+    return notes

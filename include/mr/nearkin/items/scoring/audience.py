@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from nearkin.arrays import offsets_of, to_arrow
 from nearkin.contract.block import Block
-from nearkin.items.model.vectors import earlier, rated, spread_out
+from nearkin.items.model.vectors import never_again, owned, spread_out
 from nearkin.items.scoring.pairs import read_pairs
-from nearkin.kernels.sparse import Rows
+from nearkin.kernels.sparse import Rows, beside
 from nearkin.storage import Location
 
 
@@ -19,22 +19,22 @@ class Audience:
     """Each has a row a user."""
 
     ratings: Rows
-    own_rows: Rows
-    """The user's row of the vectors, if it has any ratings."""
     left_out: Rows
     """An entry if the user gets no list."""
-    rated: Rows
-    earlier: Rows
+    had: Rows
+    banned: Rows
+    """By the user's own rows."""
     excluded: Rows
 
     @classmethod
-    def of(cls, vectors: Block, ratings: Rows, excluded: Location | None, item_count: int) -> tuple[pa.Array, Self]:
+    def of(
+        cls, vectors: Block, ratings: Rows, excluded: Location | None, item_count: int, keep_owned: bool
+    ) -> tuple[pa.Array, Self]:
         """With their ids. Exclusions may bring in users that the vectors lack."""
         users = vectors.arrow("users")
         marks = vectors["left_out"] if "left_out" in vectors else np.zeros(len(users), np.uint8)
         left_out = Rows.of_ones(offsets_of(marks), np.flatnonzero(marks))
-        own_rows = Rows.of_ones(offsets_of(ratings.lengths > 0), np.flatnonzero(ratings.lengths))
-        rows = [ratings, own_rows, left_out, rated(vectors), earlier(vectors)]
+        rows = [ratings, left_out, beside(owned(vectors)), beside(never_again(vectors, keep_owned))]
         if excluded is not None and "users" in (routed := Block.read(excluded)):
             everyone = routed.arrow("users")
             users, rows = everyone, [one._replace(offsets=spread_out(one.offsets, users, everyone)) for one in rows]
@@ -48,10 +48,6 @@ class Audience:
 
     def part(self, first: int, last: int) -> Self:
         return type(self)(*(one.part(first, last) for one in self._all))
-
-    @property
-    def had(self) -> list[Rows]:
-        return [self.rated, self.earlier]
 
     @property
     def _all(self) -> list[Rows]:

@@ -15,6 +15,8 @@ from nearkin.kernels.sparse import Accumulator, Rows
 from nearkin.ranking.popular import Popular
 from nearkin.storage import Location
 
+COLUMN_FILES = ("directory", "places", "similarities")
+
 
 @dataclass(frozen=True)
 class StoreFiles:
@@ -39,15 +41,21 @@ class StoreFiles:
 
     def open(self, view: Callable[[Location], memoryview] = lambda file: file.view()) -> ColumnStore:
         """Map the store into memory. A task passes its ``side_input`` as ``view``."""
-        directory = Block.from_bytes(view(self.directory))
-        return ColumnStore(
-            references=directory["references"].view(REFERENCE),
-            own=directory["own"],
-            item_at=directory["item_at"],
-            places=np.frombuffer(view(self.places), np.uint32),
-            similarities=np.frombuffer(view(self.similarities), self.number_type),
-            dense=np.frombuffer(view(self.dense), self.number_type).reshape(-1, HEAD),
-        )
+        store = open_store(lambda name: view(getattr(self, name)), self.number_type)
+        return store._replace(dense=np.frombuffer(view(self.dense), self.number_type).reshape(-1, HEAD))
+
+
+def open_store(view: Callable[[str], memoryview], number_type: str) -> ColumnStore:
+    """Maps the ``COLUMN_FILES``, by their names. It lacks the dense rows, which only the book's own kernel reads."""
+    directory = Block.from_bytes(view("directory"))
+    return ColumnStore(
+        references=directory["references"].view(REFERENCE),
+        own=directory["own"],
+        item_at=directory["item_at"],
+        places=np.frombuffer(view("places"), np.uint32),
+        similarities=np.frombuffer(view("similarities"), number_type),
+        dense=np.empty((0, HEAD), number_type),
+    )
 
 
 def scorer_of(store: ColumnStore, model: Model, popular: Popular) -> Scorer:

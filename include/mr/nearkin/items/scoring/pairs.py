@@ -134,7 +134,7 @@ def route(
     )
     notes = context.run(job).reduced
     return Routed(
-        {key: context.file(f"{prefix}{key:06d}") for key, (pairs, *_) in notes.items() if pairs and key in by_key},
+        {key: context.file(f"{prefix}{key:06d}") for key, (pairs, *_) in notes.items() if pairs},
         sum(matched for _, matched, *_ in notes.values()),
         sum(strangers for _, _, strangers, _ in notes.values()),
         [context.file(f"{prefix}strangers-{key:06d}") for key, (*_, are_saved) in notes.items() if are_saved],

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
@@ -25,18 +25,23 @@ from nearkin.items.scoring.list_writer import Lists, write_lists, write_popular,
 from nearkin.items.scoring.lists import BOOSTED, Scorer
 from nearkin.kernels.grouping import taken, transpose
 from nearkin.kernels.sparse import Rows
-from nearkin.ranking.popular import Banned, Popular, banned_in
+from nearkin.ranking.popular import Popular, banned_in
 from nearkin.storage import Location
 
-Ranked = Callable[[Rows, Banned, Rules, bool], Rows]
-"""Given users' rows of the vectors, their exclusions, the rules, and whether to write reasons: their lists."""
+Ranked = Callable[[pa.Array, Rows, Rules, bool], Rows]
+"""Given users' ids, their exclusions, the rules, and whether to write reasons: their lists."""
 
 
 class Reranker(Protocol):
+    """What orders the lists in place of the model's own scores."""
+
     @property
     def all(self) -> list[Location]: ...
 
-    def open(self, scorer: Scorer, items: pa.Array, top: int, task: Task) -> AbstractContextManager[Ranked]: ...
+    @property
+    def packages(self) -> list[str]: ...
+
+    def open(self, top: int, task: Task) -> AbstractContextManager[Ranked]: ...
 
 
 @dataclass(frozen=True)
@@ -84,12 +89,16 @@ class Score(Job[Partition]):
     def is_quick(self) -> bool:
         return self.ranker is None
 
+    @property
+    def packages(self) -> list[str]:
+        return self.ranker.packages if self.ranker else []
+
     def splits(self) -> list[Partition]:
         return self.partitions
 
     def side_inputs(self) -> list[Location]:
         ranking = self.ranker.all if self.ranker else ()
-        return [self.index, self.popularity, *self.store.all, *self.rules.all, *ranking]
+        return list(dict.fromkeys([self.index, self.popularity, *self.store.all, *self.rules.all, *ranking]))
 
     def map(self, split: Partition, task: Task) -> Note:
         store = self.store.open(task.side_input)
@@ -106,10 +115,8 @@ class Score(Job[Partition]):
             return
         scorer = scorer_of(store, self.model, Popular.of(popularity["recent"], rules.allowed))
         users, audience = self._audience(split, joined, len(items))
-        # The ranker learned from scores whose popular items knew no filter.
-        unfiltered = replace(scorer, popular=Popular.of(popularity["recent"]))
-        with self.ranker.open(unfiltered, items, self.top, task) if self.ranker else nullcontext() as ranked:
-            under = partial(self._lists, scorer, ranked, audience, task)
+        with self.ranker.open(self.top, task) if self.ranker else nullcontext() as ranked:
+            under = partial(self._lists, scorer, ranked, users, audience, task)
             write(users, lists=under(rules, explain=True))
             if rules.shelves and self.is_published:
                 shelves = {name: under(theirs, explain=False) for name, theirs in rules.shelves.items()}
@@ -132,7 +139,7 @@ class Score(Job[Partition]):
         return (
             model.scoring == "sum"
             and model.step_factor == 1
-            and not (model.keep_owned or model.popularity or self.fallback or self.only_chosen or self.ranker or ruled)
+            and not (model.holds_own or model.popularity or self.fallback or self.only_chosen or self.ranker or ruled)
         )
 
     def _audience(self, split: Partition, joined: JoinedUsers, item_count: int) -> tuple[pa.Array, Audience]:
@@ -141,20 +148,27 @@ class Score(Job[Partition]):
             ratings = Rows(joined.offsets, Block.read(split.preferences)["items"][joined.keys], joined.ratings)
         else:
             ratings = for_scoring(vectors, self.model)
-        users, audience = Audience.of(vectors, ratings, split.excluded, item_count)
+        users, audience = Audience.of(vectors, ratings, split.excluded, item_count, self.model.keep_owned)
         return audience.only(users, split.chosen) if self.only_chosen else (users, audience)
 
     def _lists(
-        self, scorer: Scorer, ranked: Ranked | None, audience: Audience, task: Task, rules: Rules, explain: bool
+        self,
+        scorer: Scorer,
+        ranked: Ranked | None,
+        users: pa.Array,
+        audience: Audience,
+        task: Task,
+        rules: Rules,
+        explain: bool,
     ) -> Lists:
         fillers = rules.fillers(scorer.popular) if self.fallback else None
 
         def lists(first: int, last: int) -> Rows:
             some = audience.part(first, last)
-            banned = [some.excluded] if self.model.keep_owned else [*some.had, some.excluded]
-            had = [] if rules.most_repurchases is None else some.had
+            banned = [some.banned, some.excluded]
+            had = [] if rules.most_repurchases is None else [some.had]
             if ranked:
-                best = ranked(some.own_rows, [some.excluded], rules, explain)
+                best = ranked(users[first:last], some.excluded, rules, explain)
             else:
                 best = scorer.lists(some.ratings, banned, self.top, task.heartbeat, rules, had)
             if fillers:

@@ -1,1 +1,1 @@
-"""What the ranker knows of a user and a candidate, a module a signal. To add one, list it in ``registry``."""
+"""The kinds of evidence that the ranker of items weighs, a module each, and what they share."""

@@ -4,19 +4,19 @@ import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.items.model.preferences import DAY
-from nearkin.items.signals.signal import Signal, Users
+from nearkin.items.model.queries import Queries
+from nearkin.items.signals.signal import ItemSignal
 from nearkin.kernels.sparse import Rows
 
 
-class Activity(Signal):
+class Activity(ItemSignal):
     name = "activity"
     phrases = ("how active the user is",)
 
-    def features(self, users: Users, candidates: Rows) -> dict[str, Array]:
-        by_user = {"items": users.had.lengths}
-        if (now := self.about.now) is not None:
-            starts, times = users.times.offsets[:-1], users.times.values
-            by_user["idle"] = (now - np.maximum.reduceat(times, starts)) / DAY
-            by_user["age"] = (now - np.minimum.reduceat(times, starts)) / DAY
-            by_user["steps"] = np.maximum.reduceat(users.steps.values, starts)
+    def features(self, queries: Queries, candidates: Rows) -> dict[str, Array]:
+        by_user = {"items": queries.items.lengths}
+        if self.traits.now is not None:
+            by_user["idle"] = (queries.moments - queries.times.extremes(np.maximum)) / DAY
+            by_user["age"] = (queries.moments - queries.times.extremes(np.minimum)) / DAY
+            by_user["steps"] = queries.steps.extremes(np.maximum)
         return {name: candidates.spread(values) for name, values in by_user.items()}

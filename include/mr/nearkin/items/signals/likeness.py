@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.arrays import Array, offsets_of, sorted_distinct, to_arrow, to_numpy
-from nearkin.contract.block import Block
+from nearkin.items.model.queries import Queries, Traits
 from nearkin.items.signals.matches import by_products
-from nearkin.items.signals.signal import About, Everyone, Reasons, Signal, Users
+from nearkin.items.signals.signal import ItemSignal, Tables, Training
 from nearkin.kernels.numbering import number
 from nearkin.kernels.sparse import Accumulator, Rows
-from nearkin.ranking.candidates import Scores
+from nearkin.ranking.signal import Reasons, Scores
 
 _ITEMS_A_TOKEN = 30
 _MOST_TOKENS = 64
@@ -63,20 +63,20 @@ def _described(columns: Mapping[str, pa.Array], item_count: int) -> tuple[Rows, 
     return rows.with_values(rows.values / rows.spread(rows.with_values(rows.values**2).sums() ** 0.5)), len(names) + 1
 
 
-class Likeness(Signal):
+class Likeness(ItemSignal):
     name = "catalogue"
     phrases = ("how the catalogue describes it", "described like {}")
 
     @classmethod
-    def applies(cls, about: About) -> bool:
-        return about.has_catalogue
+    def applies(cls, traits: Traits) -> bool:
+        return bool(traits.described_by)
 
     @classmethod
-    def summarise(cls, everyone: Everyone) -> Block:
-        count = everyone.about.item_count
-        described, width = _described(everyone.catalogue(), count)
+    def fit(cls, training: Training) -> Tables:
+        count = training.traits.item_count
+        described, width = _described(training.catalogue(), count)
         users = np.zeros(count)
-        for _, items in everyone.items_had():
+        for _, items in training.items_had():
             np.add.at(users, items, 1.0)
         holders, accumulator = described.transposed(width), Accumulator(count)
         theirs = users[holders.columns]
@@ -87,48 +87,44 @@ class Likeness(Signal):
         }
         usual = holders.with_values(np.log1p(theirs)).sums() / holders.lengths.clip(1)
         weights = described.values**2
-        return Block(
-            **{f"{name} {part}": array for name, rows in matrices.items() for part, array in rows._asdict().items()},
-            appeal=described.with_values(weights * usual[described.columns]).sums(),
-        )
-
-    def _rows(self, name: str) -> Rows:
-        return Rows(*(self.tables[f"{name} {part}"] for part in Rows._fields))
+        return matrices | {"appeal": described.with_values(weights * usual[described.columns]).sums()}
 
     @cached_property
     def _by_token(self) -> Accumulator:
-        return Accumulator(self._rows("known").height)
+        return Accumulator(self.tables["known"].height)
 
     def _profiles(self, had: Rows) -> Rows:
-        profiles = self._by_token.multiply(had, self._rows("described"))
+        profiles = self._by_token.multiply(had, self.tables["described"])
         return profiles.with_values(
             profiles.values / profiles.spread(profiles.with_values(profiles.values**2).sums() ** 0.5)
         )
 
-    def _latest(self, users: Users) -> Rows:
-        return self.accumulator.largest(users.recent, _LATEST_ITEMS)
+    def _latest(self, queries: Queries) -> Rows:
+        return self.accumulator.largest(queries.recent, _LATEST_ITEMS)
 
-    def scores(self, users: Users) -> dict[str, Scores]:
-        profiles = self._by_token.largest(self._profiles(users.recent), _MOST_TOKENS // 2)
-        known, new = (self.accumulator.multiply(profiles, self._rows(name)) for name in ("known", "new"))
+    def scores(self, queries: Queries) -> dict[str, Scores]:
+        profiles = self._by_token.largest(self._profiles(queries.recent), _MOST_TOKENS // 2)
+        known, new = (self.accumulator.multiply(profiles, self.tables[name]) for name in ("known", "new"))
         return {"alike": Scores(known, 20), "new and alike": Scores(new, 10)}
 
-    def features(self, users: Users, candidates: Rows) -> dict[str, Array]:
+    def features(self, queries: Queries, candidates: Rows) -> dict[str, Array]:
         described, width, own = (
-            self._rows("described"),
+            self.tables["described"],
             self._by_token.width,
-            Rows.of_ones(np.arange(users.count + 1), np.arange(users.count)),
+            Rows.of_ones(np.arange(queries.count + 1), np.arange(queries.count)),
         )
-        pasts = {"all": users.had} | ({} if self.about.now is None else {"recent": users.recent, "last": users.last})
+        pasts = {"all": queries.items} | (
+            {} if self.traits.now is None else {"recent": queries.recent, "last": queries.last}
+        )
         features = {
             name: by_products(own, self._profiles(past), described, candidates, width).sums
             for name, past in pasts.items()
         }
-        closest = by_products(self._latest(users), described, described, candidates, width).largest
+        closest = by_products(self._latest(queries), described, described, candidates, width).largest
         return features | {"closest": closest, "appeal": self.tables["appeal"][candidates.columns]}
 
-    def reasons(self, users: Users, listed: Rows) -> Reasons:
-        described = self._rows("described")
+    def reasons(self, queries: Queries, listed: Rows) -> Reasons:
+        described = self.tables["described"]
         return Reasons.naming(
-            by_products(self._latest(users), described, described, listed, self._by_token.width).items
+            by_products(self._latest(queries), described, described, listed, self._by_token.width).items
         )

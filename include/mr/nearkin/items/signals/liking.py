@@ -3,40 +3,42 @@
 import numpy as np
 
 from nearkin.arrays import Array
-from nearkin.contract.block import Block
-from nearkin.items.signals.signal import Everyone, Reasons, Signal, Users
+from nearkin.items.model.queries import Queries
+from nearkin.items.signals.signal import ItemSignal, Tables, Training
 from nearkin.items.signals.walks import WALKS
 from nearkin.kernels.sparse import Rows
+from nearkin.ranking.signal import Reasons
 
 _PRIOR_RATINGS = 5
 
 
-def _above_usual(users: Users) -> Rows:
-    ratings = users.ratings.with_values(np.arcsinh(users.ratings.values, dtype=np.float64))
+def _above_usual(queries: Queries) -> Rows:
+    """How far each rating lies above its user's mean, on a scale that tames huge ones."""
+    ratings = queries.ratings.with_values(np.arcsinh(queries.ratings.values, dtype=np.float64))
     return ratings.with_values(ratings.values - ratings.spread(ratings.sums() / ratings.lengths.clip(1)))
 
 
-class Liking(Signal):
+class Liking(ItemSignal):
     name = "ratings"
     phrases = ("how much people liked it, and items like it", "a favourite of those who had it")
     matrices = WALKS
 
     @classmethod
-    def summarise(cls, everyone: Everyone) -> Block:
-        sums, counts = np.zeros(everyone.about.item_count), np.full(everyone.about.item_count, float(_PRIOR_RATINGS))
-        for ratings in map(_above_usual, everyone.partitions()):
+    def fit(cls, training: Training) -> Tables:
+        sums, counts = np.zeros(training.traits.item_count), np.full(training.traits.item_count, float(_PRIOR_RATINGS))
+        for ratings in map(_above_usual, training.partitions()):
             np.add.at(sums, ratings.columns, ratings.values)
             np.add.at(counts, ratings.columns, 1.0)
-        return Block(liked=sums / counts)
+        return {"liked": sums / counts, "varies": np.array([sums.any()])}
 
-    def features(self, users: Users, candidates: Rows) -> dict[str, Array]:
-        if not self.tables["liked"].any():
+    def features(self, queries: Queries, candidates: Rows) -> dict[str, Array]:
+        if not self.tables["varies"][0]:
             return dict.fromkeys(("liked", "near liked"), np.zeros(len(candidates.columns)))
-        near = self.accumulator.multiply(_above_usual(users), self.columns["walks"])
+        near = self.accumulator.multiply(_above_usual(queries), self.neighbours["walks"])
         return {
             "liked": self.tables["liked"][candidates.columns],
             "near liked": self.accumulator.look_up(near, candidates),
         }
 
-    def reasons(self, users: Users, listed: Rows) -> Reasons:
+    def reasons(self, queries: Queries, listed: Rows) -> Reasons:
         return Reasons.plain(self.tables["liked"][listed.columns] > 0)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import Array, offsets_of
-from nearkin.contract.block import Block
 from nearkin.items.model.preferences import DAY, steps_back
-from nearkin.items.signals.signal import About, Everyone, Reasons, Signal, Users
+from nearkin.items.model.queries import Queries, Traits
+from nearkin.items.signals.signal import ItemSignal, Tables, Training
 from nearkin.kernels.sparse import Rows
-from nearkin.ranking.candidates import Scores
+from nearkin.ranking.signal import Reasons, Scores
 
 _HALF_LIVES = (7, 30, 120)
 _VISIT_FACTORS = (0.7, 0.95)
@@ -19,21 +19,25 @@ _DUE = (0.7, 3)
 
 
 class _Habits(NamedTuple):
-    """A user's days with each of its items."""
+    """When users had their items. Each array has a value for each entry of ``items``."""
 
     items: Rows
     days: Array
+    """On how many days the user had the item."""
     gaps: Array
-    """The mean between them, or 0."""
+    """The mean number of days between those, or 0."""
     idle: Array
+    """The days since the last of them, from 1."""
     more: dict[str, Array]
+    """Further features, by name."""
 
 
-def _habits(users: Users, now: int | None) -> _Habits:
-    """Without times, each row is a day."""
-    rows = users.row_times
+def _habits(queries: Queries) -> _Habits:
+    """From the rows with a goal's event. Without times, each row counts as a day of its own."""
+    now, rows = queries.traits.now, queries.rows.by_item(queries.rows.times)
+    rows = rows.where(queries.traits.events.is_goal[queries.rows.events])
     owners = rows.spread(np.arange(rows.height))
-    ages = np.zeros(len(owners), np.int64) if now is None else (now - rows.values).clip(0) // DAY
+    ages = np.zeros(len(owners), np.int64) if now is None else (queries.moments[owners] - rows.values) // DAY
     visits = steps_back(rows.offsets, -ages)
     order = np.lexsort((rows.columns, owners))
     owners, items, ages, visits = owners[order], rows.columns[order], ages[order], visits[order]
@@ -58,19 +62,19 @@ def _habits(users: Users, now: int | None) -> _Habits:
     return _Habits(had, days, (ages[firsts] - ages[lasts]) / (days - 1).clip(1), ages[lasts] + 1.0, more)
 
 
-class Repeats(Signal):
+class Repeats(ItemSignal):
     name = "repeats"
     phrases = ("whether the user has bought it", "bought before", "bought often", "due again")
 
     @classmethod
-    def applies(cls, about: About) -> bool:
-        return about.keep_owned
+    def applies(cls, traits: Traits) -> bool:
+        return traits.keep_owned
 
     @classmethod
-    def summarise(cls, everyone: Everyone) -> Block:
-        buyers, again, days, gaps = np.zeros((4, everyone.about.item_count))
-        for users in everyone.partitions():
-            habits = _habits(users, everyone.about.now)
+    def fit(cls, training: Training) -> Tables:
+        buyers, again, days, gaps = np.zeros((4, training.traits.item_count))
+        for queries in training.partitions():
+            habits = _habits(queries)
             for table, values in (
                 (buyers, 1.0),
                 (again, 1.0 * (habits.days > 1)),
@@ -78,18 +82,17 @@ class Repeats(Signal):
                 (gaps, habits.gaps),
             ):
                 np.add.at(table, habits.items.columns, values)
-        return Block(
-            repeaters=again / (buyers + _PRIOR_USERS), repeats=days / (buyers + _PRIOR_USERS), gap=gaps / again.clip(1)
-        )
+        buyers += _PRIOR_USERS
+        return {"repeaters": again / buyers, "repeats": days / buyers, "gap": gaps / again.clip(1)}
 
-    def scores(self, users: Users) -> dict[str, Scores]:
-        habits = _habits(users, self.about.now)
+    def scores(self, queries: Queries) -> dict[str, Scores]:
+        habits = _habits(queries)
         return {"habit": Scores(habits.items.with_values(habits.more.get("120 days", habits.days)), 60)}
 
-    def features(self, users: Users, candidates: Rows) -> dict[str, Array]:
-        habits = _habits(users, self.about.now)
+    def features(self, queries: Queries, candidates: Rows) -> dict[str, Array]:
+        habits = _habits(queries)
         own = {"days": habits.days}
-        if self.about.now is not None:
+        if self.traits.now is not None:
             usual = self.tables["gap"][habits.items.columns]
             own |= habits.more | {"idle": habits.idle, "gap": habits.gaps}
             own |= {
@@ -99,14 +102,14 @@ class Repeats(Signal):
         features = {
             name: self.accumulator.look_up(habits.items.with_values(one), candidates) for name, one in own.items()
         }
-        features["amount"] = self.accumulator.look_up(users.ratings, candidates)
+        features["amount"] = self.accumulator.look_up(queries.ratings, candidates)
         features["user's repeats"] = candidates.spread(habits.items.sums() / habits.items.lengths.clip(1))
         return features | {
             f"item's {name}": self.tables[name][candidates.columns] for name in ("repeaters", "repeats", "gap")
         }
 
-    def reasons(self, users: Users, listed: Rows) -> Reasons:
-        habits = _habits(users, self.about.now)
+    def reasons(self, queries: Queries, listed: Rows) -> Reasons:
+        habits = _habits(queries)
         due = (habits.idle >= _DUE[0] * habits.gaps) & (habits.idle <= _DUE[1] * habits.gaps)
         phrases = np.where(due, 3, np.where(habits.days > 2, 2, 1))
         return Reasons.plain(self.accumulator.look_up(habits.items.with_values(phrases), listed))

@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from nearkin.arrays import Array, read_only
-from nearkin.contract.block import Block
-from nearkin.items.signals.signal import Everyone, Signal, Users
+from nearkin.items.model.queries import Queries
+from nearkin.items.signals.signal import ItemSignal, Tables, Training
 from nearkin.kernels.compile import kernel
 from nearkin.kernels.sparse import Rows
 from nearkin.ranking.popular import by_popularity
@@ -23,14 +23,14 @@ _ROUNDS = 8
 _AXES_AT_ONCE = 64
 
 
-class Taste(Signal):
+class Taste(ItemSignal):
     name = "taste"
     phrases = ("how it suits the user's taste",)
 
     @classmethod
-    def summarise(cls, everyone: Everyone) -> Block:
-        counts = np.zeros(everyone.about.item_count)
-        for _, items in everyone.items_had():
+    def fit(cls, training: Training) -> Tables:
+        counts = np.zeros(training.traits.item_count)
+        for _, items in training.items_had():
             np.add.at(counts, items, 1.0)
         covered = by_popularity(counts)[: min(MOST_ITEMS, np.count_nonzero(counts))]
         places = np.full(len(counts), len(covered), np.uint32)
@@ -38,12 +38,12 @@ class Taste(Signal):
         scales = np.append(1 / np.sqrt(counts[covered]), 0).astype(np.float32)[:, None]
         vectors = np.random.default_rng(0).standard_normal((len(covered) + 1, DIMENSIONS), np.float32)
         for _ in range(_ROUNDS):
-            vectors = _orthonormal(_shared_by_users(everyone, places, vectors * scales) * scales)
+            vectors = _orthonormal(_shared_by_users(training, places, vectors * scales) * scales)
         lengths = np.linalg.norm(vectors, axis=1)
         directions = vectors / lengths.clip(1e-20)[:, None]
-        return Block(places=places, directions=directions.ravel(), lengths=lengths, scales=scales.ravel())
+        return {"places": places, "directions": directions.ravel(), "lengths": lengths, "scales": scales.ravel()}
 
-    def features(self, users: Users, candidates: Rows) -> dict[str, Array]:
+    def features(self, queries: Queries, candidates: Rows) -> dict[str, Array]:
         places, lengths, scales = (self.tables[name] for name in ("places", "lengths", "scales"))
         directions, wanted = self.tables["directions"].reshape(-1, DIMENSIONS), places[candidates.columns]
 
@@ -53,8 +53,10 @@ class Taste(Signal):
                 read_only(had.offsets), places[had.columns], weights, directions, read_only(candidates.offsets), wanted
             )
 
-        had = users.had
-        pasts = {"all": had} if self.about.now is None else {"all": had, "recent": users.recent, "last": users.last}
+        had = queries.items
+        pasts = (
+            {"all": had} if self.traits.now is None else {"all": had, "recent": queries.recent, "last": queries.last}
+        )
         features = {}
         for name, past in pasts.items():
             products, norms = along(past)
@@ -64,12 +66,12 @@ class Taste(Signal):
         return features | {"smoothed": smoothed, "length": lengths[wanted]}
 
 
-def _shared_by_users(everyone: Everyone, places: Array, vectors: Array) -> Array:
+def _shared_by_users(training: Training, places: Array, vectors: Array) -> Array:
     """For each item, the sum over its users of their items' mean vector."""
     slices = np.stack(np.hsplit(vectors, DIMENSIONS // _AXES_AT_ONCE))
     products = np.zeros_like(slices)
-    for offsets, items in everyone.items_had():
-        with ThreadPoolExecutor(everyone.threads()) as pool:
+    for offsets, items in training.items_had():
+        with ThreadPoolExecutor(training.threads()) as pool:
             list(pool.map(partial(_add_products, read_only(offsets), places.take(items)), slices, products))
     return np.hstack(list(products))
 

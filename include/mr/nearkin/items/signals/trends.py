@@ -3,12 +3,12 @@
 import numpy as np
 
 from nearkin.arrays import Array
-from nearkin.contract.block import Block
 from nearkin.items.model.preferences import DAY, decay
-from nearkin.items.signals.signal import Everyone, Reasons, Signal, Users
+from nearkin.items.model.queries import Queries
+from nearkin.items.signals.signal import ItemSignal, Tables, Training
 from nearkin.kernels.sparse import Rows
-from nearkin.ranking.candidates import Scores
 from nearkin.ranking.popular import by_popularity
+from nearkin.ranking.signal import Reasons, Scores
 
 _HALF_LIVES = (1, 4, 16, 64)
 _POPULAR = 300
@@ -16,19 +16,19 @@ _POPULAR = 300
 _RISING = 1.5
 
 
-class Trends(Signal):
+class Trends(ItemSignal):
     name = "popularity"
     phrases = ("how popular it is", "popular", "rising this week")
 
     @classmethod
-    def summarise(cls, everyone: Everyone) -> Block:
-        now, count = everyone.about.now, everyone.about.item_count
+    def fit(cls, training: Training) -> Tables:
+        now, count = training.traits.now, training.traits.item_count
         tables = {
             name: np.zeros(count) for name in ("users", *(f"{days} days" for days in _HALF_LIVES if now is not None))
         }
         first, last = np.full(count, np.inf), np.full(count, -np.inf)
-        for users in everyone.partitions():
-            _, items, times = users.times
+        for queries in training.partitions():
+            _, items, times = queries.times
             np.add.at(tables["users"], items, 1.0)
             if now is not None:
                 for days in _HALF_LIVES:
@@ -38,7 +38,8 @@ class Trends(Signal):
         lately = tables["users" if now is None else "4 days"]
         leaders = by_popularity(lately)
         if now is not None:
-            shares = {days: tables[f"{days} days"] / (tables[f"{days} days"].mean() or 1) for days in _HALF_LIVES}
+            sold = np.count_nonzero(tables["users"])
+            shares = {days: tables[f"{days} days"] * sold / (tables[f"{days} days"].sum() or 1) for days in _HALF_LIVES}
             tables |= {f"{days} days": share for days, share in shares.items()}
             tables |= {
                 f"{a} over {b} days": (shares[a] + 0.1) / (shares[b] + 0.1) for a, b in ((1, 4), (4, 16), (4, 64))
@@ -47,21 +48,21 @@ class Trends(Signal):
                 "age": np.nan_to_num(now / DAY - first, neginf=-1),
                 "idle": np.nan_to_num(now / DAY - last, posinf=-1),
             }
-        return Block(**tables, leaders=leaders[: np.count_nonzero(lately)])
+        return tables | {"leaders": leaders[: np.count_nonzero(lately)]}
 
-    def scores(self, users: Users) -> dict[str, Scores]:
+    def scores(self, queries: Queries) -> dict[str, Scores]:
         leaders = self.tables["leaders"][:_POPULAR]
-        offsets = np.arange(users.count + 1) * len(leaders)
-        values = np.tile(1 / np.arange(1, len(leaders) + 1), users.count)
+        offsets = np.arange(queries.count + 1) * len(leaders)
+        values = np.tile(1 / np.arange(1, len(leaders) + 1), queries.count)
         return {
             "leading": Scores(
-                Rows(offsets, np.tile(leaders, users.count), values), 10 if self.about.now is None else 30
+                Rows(offsets, np.tile(leaders, queries.count), values), 10 if self.traits.now is None else 30
             )
         }
 
-    def features(self, users: Users, candidates: Rows) -> dict[str, Array]:
+    def features(self, queries: Queries, candidates: Rows) -> dict[str, Array]:
         names = ["users"]
-        if self.about.now is not None:
+        if self.traits.now is not None:
             names += [
                 *(f"{days} days" for days in _HALF_LIVES),
                 "1 over 4 days",
@@ -71,12 +72,12 @@ class Trends(Signal):
                 "idle",
             ]
         features = {name: self.tables[name][candidates.columns] for name in names}
-        usual = (
-            users.had.with_values(np.log(self.tables["users"][users.had.columns].clip(1))).sums() / users.had.lengths
-        )
+        usual = queries.items.with_values(
+            np.log(self.tables["users"][queries.items.columns].clip(1))
+        ).sums() / queries.items.lengths.clip(1)
         return features | {"over the user's usual": np.log1p(features["users"]) - candidates.spread(usual)}
 
-    def reasons(self, users: Users, listed: Rows) -> Reasons:
-        popular = np.isin(listed.columns, self.tables["leaders"][: min(_POPULAR, self.about.item_count // 10)])
-        rising = self.about.now is not None and self.tables["4 over 64 days"][listed.columns] >= _RISING
+    def reasons(self, queries: Queries, listed: Rows) -> Reasons:
+        popular = np.isin(listed.columns, self.tables["leaders"][: min(_POPULAR, self.traits.item_count // 10)])
+        rising = self.traits.now is not None and self.tables["4 over 64 days"][listed.columns] >= _RISING
         return Reasons.plain(np.where(rising, 2, popular))

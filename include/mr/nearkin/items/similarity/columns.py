@@ -59,11 +59,11 @@ class Shown:
 
 
 def write_columns(
-    chunks: Iterable[Columns], first_item: int, index: Location, keep_owned: bool, shown: Shown | None, task: Task
+    chunks: Iterable[Columns], first_item: int, index: Location, holds_own: bool, shown: Shown | None, task: Task
 ) -> Note:
     """Notes the first item, and the type that holds every similarity.
 
-    With ``keep_owned``, an item is its own neighbour of rank 0.
+    With ``holds_own``, an item is its own neighbour of rank 0.
     """
     ids = Block.from_bytes(task.side_input(index)).arrow("items")
     number_type, start = np.dtype(np.uint16), first_item
@@ -73,13 +73,13 @@ def write_columns(
             task.heartbeat()
             task.count("NEIGHBOURS", len(chunk.neighbours))
             task.count("ITEMS_WITHOUT_NEIGHBOURS", int((np.diff(chunk.offsets) == 0).sum()))
-            if keep_owned:
+            if holds_own:
                 chunk = with_own(chunk, first_item)
             stored = _narrowest(chunk.similarities)
             number_type = np.result_type(number_type, stored.dtype)
             Block(offsets=chunk.offsets, neighbours=chunk.neighbours, similarities=stored, own=chunk.own).write(work)
             if table:
-                table.write(first_item, chunk.rows, np.full(len(chunk.own), keep_owned))
+                table.write(first_item, chunk.rows, np.full(len(chunk.own), holds_own))
             first_item += len(chunk.own)
     return start, number_type.name
 

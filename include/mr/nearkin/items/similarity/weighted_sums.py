@@ -166,7 +166,7 @@ class SumTerms(ByItemRange):
 
     def take(self, first: int, raters: Rows, task: Task) -> Note:
         chunks = self.terms.columns(first, raters, task)
-        return write_columns(chunks, first, self.index, self.terms.model.keep_owned, self.shown, task)
+        return write_columns(chunks, first, self.index, self.terms.model.holds_own, self.shown, task)
 
 
 def run_jobs(context: Context[RecommendSettings], model: Model, shown: Shown | None) -> list[Note]:

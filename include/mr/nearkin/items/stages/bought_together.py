@@ -10,7 +10,6 @@ from itertools import accumulate
 
 from nearkin.contract.context import Context, Inspection, Record
 from nearkin.ingest.events.parsed import Parsed
-from nearkin.ingest.events.settings import parse_events
 from nearkin.items.model.vectors import INDEX
 from nearkin.items.settings import RecommendSettings
 from nearkin.units import counted
@@ -49,7 +48,7 @@ def _list_pairs(context: Context[RecommendSettings], parsed: Parsed) -> None:
         (item_count,), items = context.run(AddGuestsItems(guests, items)).mapped, context.file(ALL_ITEMS)
     budget.require(item_count * _BYTES_PER_ITEM, f"Counting the baskets of {item_count:,} items")
     partitions = budget.partitions_for(4 * replace(parsed, blocks=blocks).working_bytes)
-    events = _purchases(parsed, settings)
+    events = [parsed.events.names.index(name) for name in parsed.events.goals] or None
     sizes = context.run(GroupBaskets(parsed, blocks, items, events, settings.max_basket, partitions, budget)).reduced
     files = {context.file(f"{BASKETS}{key:06d}"): size for key, size in sizes.items() if size}
     if not files:
@@ -71,13 +70,6 @@ def _list_pairs(context: Context[RecommendSettings], parsed: Parsed) -> None:
             top=settings.top,
         )
     )
-
-
-def _purchases(parsed: Parsed, settings: RecommendSettings) -> list[int] | None:
-    """Of weighted events the heaviest, since what was only viewed in a session wasn't bought."""
-    if not (parsed.event_names and (weights := parse_events(settings.events))):
-        return None
-    return [code for code, name in enumerate(parsed.event_names) if weights.get(name) == max(weights.values())]
 
 
 def records(inspection: Inspection) -> Iterator[Record]:

@@ -58,7 +58,7 @@ class CountShared(ByItemRange):
 
     def take(self, first: int, raters: Rows, task: Task) -> Note:
         chunks = self._columns(first, raters.offsets, raters.columns, task)
-        return write_columns(chunks, first, self.index, self.model.keep_owned, self.shown, task)
+        return write_columns(chunks, first, self.index, self.model.holds_own, self.shown, task)
 
     def _columns(self, first: int, offsets: Array, users: Array, task: Task) -> Iterator[Columns]:
         packed = self.packed.open(task)
@@ -79,7 +79,8 @@ class CountShared(ByItemRange):
 
 def run(context: Context[RecommendSettings], on_trial: bool = False) -> Facts:
     model = Model.decided_by(context.work("tune"))
-    shown = None if on_trial else Shown(NEIGHBOURS if context.settings.has_rules else SIMILAR_ITEMS)
+    as_they_are = not context.settings.has_rules and model.holds_own == model.keep_owned
+    shown = None if on_trial else Shown(SIMILAR_ITEMS if as_they_are else NEIGHBOURS)
     _require_time(context, model)
     if model.only_counts:
         notes = _count_shared(context, model, shown)
@@ -88,12 +89,12 @@ def run(context: Context[RecommendSettings], on_trial: bool = False) -> Facts:
 
         notes = run_jobs(context, model, shown)
     context.discard(PACKED)
-    if not context.counter("NEIGHBOURS") and not model.keep_owned:
+    if not context.counter("NEIGHBOURS") and not model.holds_own:
         context.tell(_why_no_neighbours(model))
     first_items, number_types = zip(*notes, strict=True)
     return {
         "number_type": np.result_type(*set(number_types)).name,
-        "holds_own": model.keep_owned,
+        "holds_own": model.holds_own,
         "first_items": sorted(first_items),
     }
 

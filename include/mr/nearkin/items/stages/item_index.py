@@ -85,10 +85,11 @@ class IndexItems(Job[list[StoredBlock]]):
         )
 
 
-def run(context: Context[RecommendSettings]) -> Facts:
+def run(context: Context[RecommendSettings], with_unsold: bool = True) -> Facts:
     parsed = Parsed.of(context.work("read_ratings"))
     catalogue = next(iter(context.work("read_catalogue").files(CATALOGUE)), None)
-    job = IndexItems(parsed, context.budget.partitions_for(parsed.working_bytes), catalogue, context.settings.may_rank)
+    partitions = context.budget.partitions_for(parsed.working_bytes)
+    job = IndexItems(parsed, partitions, catalogue, with_unsold and context.settings.may_rank)
     facts: Facts = context.run(job).reduced[0]
     if missing := context.counter("ITEMS_NOT_IN_CATALOGUE"):
         context.tell(f"The catalogue lacks {missing:,} of the input's {counted(context.counter('ITEMS'), 'item')}.")

@@ -1,71 +1,89 @@
-"""Folds of held-out rows in; trees that rank a user's candidates out, and whether they are to be used.
+"""Folds of held-out rows in; trees that rank a query's candidates out, and whether they are to be used.
 
 A fold's signals come from twins of the other stages, which run on the rows that aren't held out. So no label, and
-nothing later than one, can reach a feature.
+nothing later than one, can reach a feature. The trees are a piece of work, which every day of a period shares.
 """
 
 from collections.abc import Iterator
 
 from nearkin.contract.context import Context, Facts, Inspection, Record
-from nearkin.errors import InputError
+from nearkin.contract.job import Note
 from nearkin.items.settings import FOLDS, RecommendSettings
-from nearkin.items.tuning.holdout import LEAST_USERS
+from nearkin.packages import digest_of, packages_of
 
-MOST_USERS = 30_000
+MOST_QUERIES = 30_000
 """Whose candidates are examined, over all folds. It bounds the learning."""
 MOST_WANTED = 250_000
-"""Of those users' held-out items. A user with many teaches as much as several do, and costs as much."""
-LEAST_USERS_FOR_AUTO = 500
+"""Of those queries' held-out items. A query with many teaches as much as several do, and costs as much."""
+_FEWEST_USERS_FOR_AUTO = 100
+_COUNTERS = (
+    *("FOLDS", "USERS_EXAMINED", "ITEMS_WANTED", "USERS_LEARNED_FROM", "USERS_CHECKED"),
+    *("EXAMPLES", "FEATURES", "TREES"),
+)
 
 
 def run(context: Context[RecommendSettings]) -> Facts:
     settings = context.settings
     if not settings.may_rank:
         return {"used": False}
-    from nearkin.items.ranker.learn_jobs import EXAMPLES, make_examples
-    from nearkin.ranking.learn_job import Learn
+    from nearkin.items.ranker.describing import described_by
 
-    forced, signal_of, first = settings.ranker == "trees", None, FOLDS[0]
-    names: list[str] = []
-    least = LEAST_USERS if forced else LEAST_USERS_FOR_AUTO
-    for fold in FOLDS if context.work("user_vectors").counters["USERS"] * len(FOLDS) >= least else ():
-        users, wanted = MOST_USERS - context.counter("USERS_EXAMINED"), MOST_WANTED - context.counter("ITEMS_WANTED")
-        # A fold costs a whole run, which a few more users don't repay.
-        if 2 * users < MOST_USERS or 2 * wanted < MOST_WANTED:
+    columns, description = described_by(context, "period_")
+    period, model = context.work("period_rows").facts, context.work("tune").facts["model"]
+    code = digest_of(packages_of(settings.signal))
+    asked = {name: value for name, value in vars(settings).items() if name != "describe"}
+    key = context.piece_key(period["digest"], period["events"], columns, description, model, asked, code)
+    facts = (context.find_piece(key) or context.commit_piece(key, _learn(context, key))).facts
+    for name, count in facts["counters"].items():
+        context.count(name, count - context.counter(name))
+    if facts["message"]:
+        context.tell(facts["message"])
+    if facts["used"] and (others := context.work("read_catalogue").facts["columns"]):
+        context.tell(_described(columns, [name for name in others if name not in columns], settings.describe))
+    report = {"predict": facts["question"], "day": period["day"], "describe": columns}
+    return facts | {"piece": key} | ({"report": facts["report"] | report} if "report" in facts else {})
+
+
+def _learn(context: Context[RecommendSettings], key: str) -> Facts:
+    from nearkin.items.ranker.learn_jobs import make_examples
+    from nearkin.ranking.learn_job import TREES, learn_trees
+
+    forced, first = context.settings.ranker == "trees", context.work(f"{FOLDS[0]}hold_out").facts
+    notes: list[Note] = []
+    unsold = 0
+    for fold in FOLDS if forced or context.work("user_vectors").counters["USERS"] >= _FEWEST_USERS_FOR_AUTO else ():
+        queries, wanted = (
+            MOST_QUERIES - context.counter("USERS_EXAMINED"),
+            MOST_WANTED - context.counter("ITEMS_WANTED"),
+        )
+        # A fold costs a whole run, which a few more queries don't repay.
+        if 2 * queries < MOST_QUERIES or 2 * wanted < MOST_WANTED:
             break
-        if context.work(f"{fold}hold_out").facts["split"] != context.work(f"{first}hold_out").facts["split"]:
+        if context.work(f"{fold}hold_out").facts["split"] != first["split"]:
             break
         if context.work(f"{fold}user_vectors").counters["USERS"]:
-            files, found = make_examples(context, fold, users, wanted)
-            names, signal_of = names + files, signal_of or found
+            unsold = unsold if notes else context.work(f"{fold}signals").facts["unsold"]
+            notes += make_examples(context, fold, queries, wanted)
             context.count("FOLDS", 1)
-    if signal_of is None or context.counter("USERS_LEARNED_FROM") < least:
-        context.discard("")
-        found_users = context.counter("USERS_LEARNED_FROM")
-        cause = f"The ranker needs {least:,} users with a held-out item among their candidates, and has {found_users:,}"
-        if forced:
-            raise InputError(f"{cause}. Leave out --ranker trees.")
-        context.tell(f"{cause}, so the lists are the model's own.")
-        return {"used": False}
-    to_learn, to_check = ([context.file(f"{EXAMPLES}{use}-{name}") for name in names] for use in ("learn", "check"))
-    (found,) = context.run(Learn(to_learn, to_check, signal_of, context.budget)).mapped
-    for prefix in (EXAMPLES, "held-"):
-        context.discard(prefix)
-    leaning = dict(
-        sorted(
-            zip(context.work(f"{first}signals").facts["signals"], found.pop("gains"), strict=True),
-            key=lambda pair: -pair[1],
-        )
-    )
-    used = forced or found.get("ndcg", 0) > found.get("model_ndcg", 0)
-    if found:
-        leading = ", ".join(f"{name} ({share:.0%})" for name, share in list(leaning.items())[:4])
-        context.tell(
-            f"For {context.counter('USERS_CHECKED'):,} users that it didn't learn from, the ranker's nDCG@10 is "
-            f"{found['ndcg']:.3f}, and the model's alone {found['model_ndcg']:.3f}. "
-            + (f"It leans on these signals: {leading}." if used else "So it is not used.")
-        )
-    return {"used": used, "report": {"used": used, **found, "signals": leaning}}
+    task = _task(first)
+    learned = learn_trees(context, notes, forced=forced, plain="model", task=task, file=f"{key}/{TREES}")
+    counters = {name: context.counter(name) for name in _COUNTERS}
+    return learned | {"question": first["question"], "unsold": unsold, "counters": counters}
+
+
+def _task(held: Facts) -> str:
+    """What the examples predict, in words."""
+    events = held["events"]
+    goal = " or ".join(events["goals"]) if len(events["goals"]) < len(events["names"]) else None
+    if held["question"] == "next":
+        return f"the next {goal or 'step'}"
+    return f"{f'each {goal} among ' if goal else ''}{held['split']}"
+
+
+def _described(columns: list[str], others: list[str], asked: str | None) -> str:
+    used = f"the catalogue's {', '.join(map(repr, columns))}" if columns else "no column of the catalogue"
+    left_out = f", and leaves out {', '.join(map(repr, others))}. See --describe" if others and asked is None else ""
+    return f"The ranker reads {used}{left_out}."
 
 
 def records(inspection: Inspection) -> Iterator[Record]:

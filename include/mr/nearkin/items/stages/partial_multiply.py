@@ -16,7 +16,7 @@ from nearkin.contract.work import Work
 from nearkin.formats.columns.id_list import IdFile, PairFile
 from nearkin.items.model.definition import Model
 from nearkin.items.model.item_statistics import POPULARITY
-from nearkin.items.model.vectors import INDEX, item_ids, partition_key, vector_files
+from nearkin.items.model.vectors import ABSENT_USERS, INDEX, item_ids, partition_key, vector_files
 from nearkin.items.rules.rule_files import RuleFiles
 from nearkin.items.rules.rules import OFFERED
 from nearkin.items.scoring import bestsellers
@@ -27,7 +27,7 @@ from nearkin.items.scoring.score_job import Partition, Reranker, Score
 from nearkin.items.settings import RecommendSettings
 from nearkin.items.similarity.columns import COLUMNS
 from nearkin.items.stages import join, split_preferences
-from nearkin.items.stages.user_vectors import ABSENT_USERS
+from nearkin.items.tables import NEIGHBOURS
 from nearkin.storage import Location
 
 _DISK_BYTES_PER_ROW = 12
@@ -70,12 +70,12 @@ def run(context: Context[RecommendSettings], on_trial: bool = False, with_rules:
         fallback=settings.fallback,
         only_chosen=not on_trial and settings.users is not None,
         rules=RuleFiles() if on_trial and not with_rules else _rules(context),
-        ranker=_ranker(context, partitions, with_reasons=not on_trial),
+        ranker=_ranker(context, with_reasons=not on_trial),
         is_published=not on_trial,
         absent_users=[*works["user_vectors"].files(ABSENT_USERS), *strangers],
     )
     context.run(job)
-    if settings.has_rules and not on_trial:
+    if NEIGHBOURS in context.work("cooccurrence").manifest.tables:
         _rule_similar_items(context, job)
     bitmaps = (Block.read(context.file(f"{LISTED}{number:06d}"))["items"] for number in range(len(partitions)))
     context.count("ITEMS_LISTED", np.bitwise_count(reduce(np.bitwise_or, bitmaps)).sum())
@@ -88,7 +88,7 @@ def run(context: Context[RecommendSettings], on_trial: bool = False, with_rules:
     elif not listed and context.counter("USERS_WITHOUT_LIST") and context.work("cooccurrence").counters["NEIGHBOURS"]:
         context.tell(f"No user gets a list: {_why_no_lists(job)}")
     vectors = works["user_vectors"].counters
-    if not job.model.keep_owned and vectors["REPEATS"] >= max(
+    if not job.model.holds_own and vectors["REPEATS"] >= max(
         _LEAST_REPEATS, _REPEATS_WORTH_A_WORD * vectors["RATINGS"]
     ):
         share = vectors["REPEATS"] / (vectors["REPEATS"] + vectors["RATINGS"])
@@ -113,20 +113,17 @@ def _rule_similar_items(context: Context[RecommendSettings], scored: Score) -> N
 
     model = context.work("cooccurrence")
     columns = list(zip(model.files(COLUMNS), model.facts["first_items"], strict=True))
-    context.run(RuleSimilarItems(columns, scored.index, scored.rules, model.facts["holds_own"]))
+    context.run(RuleSimilarItems(columns, scored.index, scored.rules, scored.model.keep_owned))
 
 
-def _ranker(context: Context[RecommendSettings], partitions: list[Partition], *, with_reasons: bool) -> Reranker | None:
-    signals, learned = context.work("signals"), context.work("learn_ranker")
-    if not learned.facts["used"]:
+def _ranker(context: Context[RecommendSettings], *, with_reasons: bool) -> Reranker | None:
+    if not context.work("learn_ranker").facts["used"]:
         return None
-    from nearkin.items.ranker.examining import SignalFiles
-    from nearkin.items.ranker.pasts import Past
+    from nearkin.items.model.history_job import HISTORIES
+    from nearkin.items.ranker.fitted import ModelFiles
     from nearkin.items.ranker.ranked_lists import RankerFiles
-    from nearkin.ranking.learn_job import TREES
 
-    pasts = [Past.of(partition.vectors, signals) for partition in partitions]
-    return RankerFiles(SignalFiles.of(signals), learned.file(TREES), pasts, with_reasons)
+    return RankerFiles(ModelFiles.of(context), context.work("signals").files(HISTORIES), with_reasons)
 
 
 def _with_filters(

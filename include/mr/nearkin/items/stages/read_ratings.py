@@ -1,15 +1,17 @@
 """Files or a table of ratings or events in; blocks of parsed rows out."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 
 from nearkin.contract.context import Context, Facts, Inspection, Record
 from nearkin.contract.inputs import InputFile
 from nearkin.errors import InputError
 from nearkin.formats.columns.ratings import Choices, RatingsFile
 from nearkin.formats.conditions import parse_conditions
+from nearkin.ingest.events.kinds import EventKinds
 from nearkin.ingest.events.parsed import Parsed
 from nearkin.ingest.events.reading import Reading, read_rows, row_records
-from nearkin.ingest.events.settings import EventSettings, parse_columns, parse_events
+from nearkin.ingest.events.settings import EventSettings, parse_columns, parse_events, parse_goal
 
 _CAUSES = {
     "ROWS_FILTERED_OUT": "--where",
@@ -44,7 +46,21 @@ def run(context: Context[EventSettings]) -> Facts:
     if not context.counter("ROWS_USED"):
         causes = " and ".join(cause for counter, cause in _CAUSES.items() if context.counter(counter))
         raise InputError(f"None of the input's {context.counter('ROWS_READ'):,} rows is left to use. Check {causes}.")
-    return facts
+    return facts | _settle_events(context, facts["event_names"])
+
+
+def _settle_events(context: Context[EventSettings], names: list[str]) -> Facts:
+    given = parse_events(context.settings.events)
+    events = EventKinds.settle(names, given, parse_goal(context.settings.goal))
+    weighs_late = given is None and any(weight != 1 for weight in events.weights)
+    if events.is_evidence.any():
+        weighed = ",".join(f"{name}={weight:g}" for name, weight in zip(events.names, events.weights, strict=True))
+        context.tell(
+            f"The lists predict {' and '.join(events.goals)}, and take the other events as evidence."
+            + f" They weigh as with --events {weighed}." * weighs_late
+        )
+    report = {"report": {"events": asdict(events)}} if names else {}
+    return {"events": asdict(events), "weighs_late": weighs_late, **report}
 
 
 def records(inspection: Inspection) -> Iterator[Record]:

@@ -1,4 +1,4 @@
-"""User vectors and the catalogue in; what each of the ranker's signals knows of the items out."""
+"""User vectors and the catalogue in; users' histories out, and what each of the ranker's signals has fitted."""
 
 from collections.abc import Iterator
 
@@ -7,11 +7,13 @@ from nearkin.items.settings import RecommendSettings
 
 
 def run(context: Context[RecommendSettings], for_learning: bool = False) -> Facts:
-    if not (for_learning or context.work("learn_ranker").facts["used"]):
-        return {"signals": []}
-    from nearkin.items.ranker.computing import compute_signals
+    """A fold's signals are fitted ``for_learning``, before it is known whether the ranker will be used."""
+    decided = context.work("read_ratings" if for_learning else "learn_ranker").facts
+    if not (for_learning or decided["used"]):
+        return {}
+    from nearkin.items.ranker.fit_jobs import fit_signals
 
-    return compute_signals(context)
+    return fit_signals(context, decided["question"])
 
 
 def records(inspection: Inspection) -> Iterator[Record]:

@@ -10,10 +10,12 @@ from nearkin.items.settings import RecommendSettings
 
 
 def run(context: Context[RecommendSettings]) -> Facts:
-    given = given_in(vars(context.settings))
+    parsed = Parsed.of(context.work("read_ratings"))
+    given = given_in(vars(context.settings)) | {"has_evidence": bool(parsed.events.is_evidence.any())}
     asked = Model.of(given)
     timed = {"half-life": asked.half_life, "recency": asked.recency, "similarity sequence": asked.follows_order}
-    if any(timed.values()) and not is_timed(Parsed.of(context.work("read_ratings"))):
+    timed["predict next"] = context.settings.predict == "next"
+    if any(timed.values()) and not is_timed(parsed):
         option = next(option for option, value in timed.items() if value)
         raise InputError(f"--{option} needs times. Name their column with --columns, or give a folder of days.")
     if asked.similarity != AUTO:

@@ -18,14 +18,11 @@ from nearkin.formats.ids import quote_id
 from nearkin.formats.values import start_of_day
 from nearkin.ingest.events.parsed import Parsed, is_timed
 from nearkin.items.model.grouping import ByUser, Grouped
-from nearkin.items.model.vectors import INDEX, item_ids, spread_out, vector_files
+from nearkin.items.model.vectors import ABSENT_USERS, INDEX, item_ids, spread_out, vector_files
 from nearkin.items.settings import RecommendSettings
 from nearkin.kernels.grouping import merge_runs
 from nearkin.kernels.numbering import ABSENT, distinct, number, positions
-from nearkin.kernels.repeats import merge_repeats
-
-ABSENT_USERS = "absent-"
-"""Blocks of the input's ``users`` that the vectors lack."""
+from nearkin.kernels.repeats import NO_MARKS, merge_repeats
 
 
 @dataclass(frozen=True)
@@ -44,20 +41,25 @@ class MakeVectors(ByUser):
         items = columns["items"]
         ratings = columns["ratings"] if "ratings" in columns else np.empty(len(items), np.float32)
         times = columns.get("times", np.empty(0, np.int64))
-        kept = merge_repeats(offsets, items, ratings, times, self.item_count, self.add_repeats and "ratings" in columns)
+        marks, add = columns.get("marks", NO_MARKS), self.add_repeats and "ratings" in columns
+        kept = merge_repeats(offsets, items, ratings, times, marks, self.item_count, add)
         task.count("REPEATS", (len(items) - kept) * ("ratings" in columns))
         return Grouped(rows.users, offsets, {name: values[:kept] for name, values in columns.items()})
 
     def reduce(self, key: int, blocks: Iterable[Block], task: Task) -> Note:
         current, before = self.gathered(blocks, task)
         current = current or self._nobody()
+        rejected = []
+        if self.parsed.events.has_rejections:
+            is_liked = current.columns["ratings"] > 0
+            current, rejected = current.where(is_liked), [current.where(~is_liked)]
         lengths = np.diff(current.offsets)
         few, many = lengths < self.min_prefs, lengths > (self.max_prefs or self.item_count)
-        counted, others = current, [before] if before else []
+        counted, others = current, [*([before] if before else []), *rejected]
         if few.any() or many.any():
             task.count("USERS_BELOW_MIN_PREFS", few.sum())
             task.count("USERS_ABOVE_MAX_PREFS", many.sum())
-            counted, others = current.only(~(few | many)), [*others, current.only(few | many)]
+            counted, others = current.only(~(few | many)), [*others, _owned(current.only(few | many))]
         users, offsets = counted.users, counted.offsets
         if self.everyone and others:
             users = number(pa.concat_arrays([users, *(rows.users for rows in others)]))[0]
@@ -65,15 +67,18 @@ class MakeVectors(ByUser):
         elif others:
             absent = distinct(pa.concat_arrays([rows.users for rows in others]))
             absent = absent.filter(to_arrow(positions(absent, users) == ABSENT)) if len(users) else absent
-            task.save(f"{ABSENT_USERS}{key:06d}", Block(users=absent))
+            task.save(f"{ABSENT_USERS}{key:06d}", Block(users=absent, **_items_by_user("earlier", others, absent)))
         if not len(users):
             return None
         columns = counted.columns | {"ratings": narrow_floats(counted.columns["ratings"])}
+        if (marks := columns.pop("marks", None)) is not None:
+            columns["is_owned"] = (marks & 1).astype(np.uint8)
+        columns |= _items_by_user("earlier", others, users) | _items_by_user("rejected", rejected, users)
         if self.everyone and len(counted.users) < len(current.users):
             left_out = np.zeros(len(users), np.uint8)
             left_out[positions(current.users, users)[few | many]] = 1
             columns["left_out"] = left_out
-        task.save(f"vectors-{key:06d}", Block(users=users, offsets=offsets, **columns, **_earlier(others, users)))
+        task.save(f"vectors-{key:06d}", Block(users=users, offsets=offsets, **columns))
         task.count("USERS", len(counted.users))
         task.count("RATINGS", offsets[-1])
         lengths = np.diff(offsets)
@@ -87,18 +92,24 @@ class MakeVectors(ByUser):
     def _nobody(self) -> Grouped:
         columns = {"items": np.empty(0, np.uint32), "ratings": np.empty(0, np.float32)}
         times = {"times": np.empty(0, np.int64)} if is_timed(self.parsed) else {}
-        return Grouped(pa.nulls(0, self.parsed.user_type), np.zeros(1, np.int64), columns | times)
+        marks = {"marks": NO_MARKS} if len(self.parsed.events.names) > 1 else {}
+        return Grouped(pa.nulls(0, self.parsed.user_type), np.zeros(1, np.int64), columns | times | marks)
 
 
-def _earlier(parts: list[Grouped], users: pa.Array) -> dict[str, Array]:
-    if not parts:
+def _owned(rows: Grouped) -> Grouped:
+    return rows.where(rows.columns["marks"] & 1 > 0) if "marks" in rows.columns else rows
+
+
+def _items_by_user(name: str, parts: list[Grouped], users: pa.Array) -> dict[str, Array]:
+    """The parts' items as a row for each of these users, in two arrays whose names start so."""
+    if not parts or not len(users):
         return {}
     # Those who aren't among the users come last, and are cut off.
     owners = np.concatenate([np.minimum(positions(rows.users, users), len(users)) for rows in parts])
     lengths = np.concatenate([np.diff(rows.offsets) for rows in parts]).astype(np.uint32)
     items = np.concatenate([rows.columns["items"] for rows in parts])
     offsets, items = merge_runs(owners, lengths, len(users) + 1, items)
-    return {"earlier_offsets": offsets[:-1], "earlier_items": items[: offsets[-2]]}
+    return {f"{name}_offsets": offsets[:-1], f"{name}_items": items[: offsets[-2]]}
 
 
 def run(context: Context[RecommendSettings], may_be_empty: bool = False) -> Facts:

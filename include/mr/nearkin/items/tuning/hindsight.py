@@ -47,7 +47,8 @@ class LookBack(Job[None]):
         def pairs() -> Iterator[tuple[pa.Array, pa.Array]]:
             for stored in blocks:
                 task.heartbeat()
-                rows = LoadedRows.read(self.parsed, stored).liked()
+                rows = LoadedRows.read(self.parsed, stored)
+                rows = rows.where(rows.is_goal(self.parsed.events)).liked()
                 if stored.day_start is None and rows.times is not None:
                     rows = rows.where(rows.times >= self.day_start)
                 yield rows.users, rows.items

@@ -15,10 +15,13 @@ from nearkin.contract.task import Task
 from nearkin.contract.work import Work
 from nearkin.errors import InputError
 from nearkin.evaluation.metrics import Evaluation, Tallies
+from nearkin.ingest.events.kinds import EventKinds
+from nearkin.ingest.events.parsed import Parsed
 from nearkin.items.model.definition import Model
-from nearkin.items.model.histories import make_histories
+from nearkin.items.model.histories import EARLIER, Histories
+from nearkin.items.model.history_job import make_histories
 from nearkin.items.model.preferences import decay
-from nearkin.items.model.vectors import INDEX, never_again, rated, vector_files
+from nearkin.items.model.vectors import INDEX, never_again, owned, partition_key, vector_files
 from nearkin.items.scoring import bestsellers
 from nearkin.items.scoring.pairs import PairSource
 from nearkin.items.settings import RecommendSettings
@@ -79,6 +82,7 @@ class MeasureLists(Job[Compared]):
     top: int
     keep_owned: bool
     now: int | None
+    events: EventKinds
 
     def splits(self) -> list[Compared]:
         return self.partitions
@@ -101,7 +105,7 @@ class MeasureLists(Job[Compared]):
             methods[method] = accumulator.largest(merits.take(measured), self.top)
         tallies.add(methods, wanted.take(measured), self.top, accumulator)
         leading, listed = bestsellers.among(by_popularity(counts[_POPULAR]), self.top), {}
-        had = [Rows.of_ones(*rows[:2]).take(measured) for rows in never_again(vectors, keep_owned=False)]
+        had = [Rows.of_ones(*rows[:2]).take(measured) for rows in owned(vectors)]
         for method, lists in methods.items():
             listed[method] = np.packbits(
                 (np.bincount(lists.columns, minlength=accumulator.width) > 0) & (counts[_POPULAR] > 0)
@@ -124,13 +128,15 @@ class MeasureLists(Job[Compared]):
     def _own_items(
         self, split: Compared, vectors: Block, counts: Block, accumulator: Accumulator
     ) -> Iterator[tuple[str, Rows]]:
-        had = rated(vectors)
+        had = owned(vectors)[0]
         # The most bought first, then the latest, then the most popular.
-        ties = (counts[_POPULAR][had.columns], *([vectors["times"]] if "times" in vectors else []))
+        is_owned = vectors["is_owned"] > 0 if "is_owned" in vectors else slice(None)
+        ties = (counts[_POPULAR][had.columns], *([vectors["times"][is_owned]] if "times" in vectors else []))
         amounts = {"buy again": had.values}
         if self.now is not None and split.history:
-            rows = Block.read(split.history)
-            decayed = Rows(rows["offsets"], rows["items"], decay(rows["times"], self.now, _AGAIN_HALF_LIFE))
+            rows = Histories.of(Block.read(split.history))
+            rows = rows.where((rows.events < EARLIER) & self.events.is_goal.take(rows.events, mode="clip"))
+            decayed = rows.by_item(decay(rows.times, self.now, _AGAIN_HALF_LIFE))
             amounts["buy again, decayed"] = accumulator.look_up(accumulator.add([decayed]), had)
         for method, values in amounts.items():
             merits = np.empty(len(values))
@@ -149,7 +155,8 @@ def measure_lists(
     """``rows`` are those learned from, and ``works`` is the prefix of the twins that made the lists."""
     index, vectors, top = context.work(f"{works}item_index"), context.work(f"{works}user_vectors"), context.settings.top
     model, now = Model.decided_by(context.work("tune")), vectors.facts["now"]
-    histories = make_histories(context, rows, index, vectors) if model.keep_owned and now is not None else {}
+    parsed = Parsed.of(rows)
+    histories = make_histories(context, parsed, index, vectors) if model.keep_owned and now is not None else {}
     partitions, strangers = held_partitions(context, held, works)
     # The gate judges the model, so only an evaluation measures the rules too.
     makers = {MODEL: works} | ({_RULED: "ruled_"} if not works and context.settings.has_rules else {})
@@ -157,17 +164,19 @@ def measure_lists(
         name: context.work(f"{prefix}partial_multiply").files("recommendations/") for name, prefix in makers.items()
     }
     compared = [
-        Compared(one, {name: parts[place] for name, parts in lists.items()}, histories.get(one.vectors))
+        Compared(one, {name: parts[place] for name, parts in lists.items()}, histories.get(partition_key(one.vectors)))
         for place, one in enumerate(partitions)
         if one.held
     ]
     (catalogue,) = context.run(CountUsers(vector_files(vectors), index.facts["items"], now)).mapped
-    job = MeasureLists(compared, index.file(INDEX), context.file(_COUNTS), top, model.keep_owned, now)
-    tallies, owned = Tallies(context.run(job).mapped), context.counter("PAIRS_OWNED")
+    job = MeasureLists(compared, index.file(INDEX), context.file(_COUNTS), top, model.keep_owned, now, parsed.events)
+    tallies, had_already = Tallies(context.run(job).mapped), context.counter("PAIRS_OWNED")
     remarks = {
         f"Left out {counted(strangers, 'user')} with no row to learn from.": strangers,
         f"Left out {counted(disliked, 'row')} rated 0 or below.": disliked,
-        f"Left out {counted(owned, 'item')} that their users had already. With --keep-owned they would count.": owned,
+        f"Left out {counted(had_already, 'item')} that their users had already. With --keep-owned they would count.": (
+            had_already
+        ),
     }
     left_out = [remark for remark, count in remarks.items() if count]
     if not tallies.users:

@@ -105,7 +105,7 @@ class Tuner:
             if model.half_life is None:
                 model = self._scan(model, "half_life", halves[::-2])
             model = self._climb(self._climb(model, "half_life", ladder), "recency")
-        if model.keep_owned:
+        if model.holds_own:
             model = self._climb(model, "repeat_weight")
         if not model.popularity:
             model = self._scan(model, "popularity", _LADDERS["popularity"][2::3])

@@ -1,7 +1,7 @@
 """Jobs that split parsed rows into those to learn from, in the same form, and those held out."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +12,10 @@ from nearkin.contract.context import Context, Facts
 from nearkin.contract.job import Job, Note
 from nearkin.contract.task import Task
 from nearkin.contract.work import Work
+from nearkin.ingest.events.kinds import EventKinds
 from nearkin.ingest.events.parsed import Parsed, StoredBlock, is_timed, shares, times_of
 from nearkin.items.settings import RecommendSettings
-from nearkin.items.tuning.holdout import LoadedRows, first_held_time, held_by_user, held_last, sorted_by
+from nearkin.items.tuning.holdout import LoadedRows, Turnout, first_held_time, held_at_random, held_last, sorted_by
 from nearkin.kernels.chance import hash_ids
 from nearkin.storage import Location
 
@@ -27,20 +28,35 @@ Part = tuple[LoadedRows, LoadedRows | None]
 
 @dataclass(frozen=True)
 class HeldFile:
+    """Held-out rows, of which those with a goal's event and a rating above 0 are wanted."""
+
     file: Location
+    events: EventKinds
 
     def pairs(self) -> Iterator[tuple[pa.Array, pa.Array]]:
         for block in Block.read_all(self.file.view()):
-            yield block.arrow("users"), block.arrow("items")
+            rows = LoadedRows.joined([block])
+            rows = rows.where(rows.is_goal(self.events)).liked()
+            yield rows.users, rows.items
 
 
 def held_files(work: Work) -> list[HeldFile]:
-    return [HeldFile(file) for file in work.files("held-")]
+    return [HeldFile(file, EventKinds.of(work.facts["events"])) for file in work.files("held-")]
 
 
-def write_parts(parts: Iterable[Part], piece: str, name: str, task: Task) -> Note:
-    """Notes the blocks, as ``Parsed`` lists them."""
-    blocks = []
+def held_rows(work: Work) -> Parsed:
+    """All the rows that a ``hold_out`` took away, whatever their events."""
+    day_start = 0 if work.facts["has_times"] else None
+    blocks = [
+        StoredBlock(work.file(name), start, stop, rows, False, day_start)
+        for name, start, stop, rows in work.facts["held_blocks"]
+    ]
+    return replace(Parsed.of(work), blocks=blocks)
+
+
+def write_parts(parts: Iterable[Part], events: EventKinds, piece: str, name: str, task: Task) -> Note:
+    """Notes where the kept blocks lie, as ``Parsed`` lists them, and where the held ones do."""
+    blocks, held_blocks = [], []
     with task.create(f"{piece}/rows-{name}") as rows_file, task.create(f"held-{name}") as held_file:
         for kept, held in parts:
             task.heartbeat()
@@ -50,33 +66,38 @@ def write_parts(parts: Iterable[Part], piece: str, name: str, task: Task) -> Not
                 task.count("ROWS_KEPT", len(kept.users) * (held is not None))
                 blocks.append((piece, f"rows-{name}", start, rows_file.tell(), len(kept.users), held is None, None))
             if held is not None and len(held.users):
-                wanted = held.liked()
-                Block(users=wanted.users, items=wanted.items).write(held_file)
-                task.count("ROWS_HELD_OUT", len(wanted.users))
-                task.count("ROWS_DISLIKED", len(held.users) - len(wanted.users))
-    return blocks
+                start = held_file.tell()
+                held.block.write(held_file)
+                held_blocks.append((f"held-{name}", start, held_file.tell(), len(held.users)))
+                goals = held.where(held.is_goal(events))
+                task.count("ROWS_HELD_OUT", wanted := len(goals.liked().users))
+                task.count("ROWS_DISLIKED", len(goals.users) - wanted)
+    return {"blocks": blocks, "held_blocks": held_blocks}
 
 
-def parsed_facts(context: Context[RecommendSettings], piece: str, notes: Iterable[Note]) -> Facts:
-    """Those of a stage that stands in for ``read_ratings``."""
+def parsed_facts(context: Context[RecommendSettings], piece: str, notes: Sequence[Note]) -> Facts:
+    """Commits the kept rows, and returns the facts with which their stage stands in for ``read_ratings``."""
     rows = context.work("read_ratings")
     context.commit_piece(piece, {})
     timed = is_timed(Parsed.of(rows))
     # Rows from before the window have no times of their own here, so they need a day to take one from.
-    blocks = [(*block[:-1], 0 if timed else None) for note in notes for block in note]
+    blocks = [(*block[:-1], 0 if timed else None) for note in notes for block in note["blocks"]]
     changes = {"blocks": blocks, "guest_blocks": [], "basket_type": None, "has_times": timed}
-    return rows.facts | changes | {"ends_early": True}
+    changes |= {"has_ratings": True, "weighs_late": False, "ends_early": True}
+    held = [block for note in notes for block in note["held_blocks"]]
+    return {name: value for name, value in rows.facts.items() if name != "report"} | changes | {"held_blocks": held}
 
 
 @dataclass(frozen=True)
 class SplitByTime(Job[None]):
-    """One task, which holds a block at a time. It notes None if there is too little on one side of the cut."""
+    """One task, which holds a block at a time. It notes no blocks if there is no cut, or none that ``suits``."""
 
     parsed: Parsed
     piece: str
     fold: int
     """Each further fold holds out the last of the rows that the one before learns from."""
-    least_users: int
+    suits: Callable[[Turnout], bool] | None
+    """Judges the last cut, which is the first fold's."""
     given_cuts: list[int] | None = None
     """Where the held-out rows start, and where they end if that is not at the last."""
 
@@ -92,13 +113,15 @@ class SplitByTime(Job[None]):
 
         if self.given_cuts:
             cuts += self.given_cuts[::-1]
+        turnout = None
         for _ in range(0 if self.given_cuts else self.fold + 1):
             if (cut := first_held_time(times_left)) is None:
-                return None
+                return {"turnout": turnout}
             cuts.append(cut)
-        if self.least_users and not self._enough_return(self._parts(current, cuts[-1], cuts[-2]), current, cuts[-1]):
-            return None
-        return write_parts(self._parts(self.parsed.blocks, cuts[-1], cuts[-2]), self.piece, "all", task)
+            if self.suits and not turnout and not self.suits(turnout := self._turnout(current, cut)):
+                return {"turnout": turnout}
+        parts = self._parts(self.parsed.blocks, cuts[-1], cuts[-2])
+        return write_parts(parts, self.parsed.events, self.piece, "all", task) | {"turnout": turnout}
 
     def _parts(self, blocks: list[StoredBlock], start: int, stop: int) -> Iterator[Part]:
         for rows in (LoadedRows.read(self.parsed, stored) for stored in blocks):
@@ -107,24 +130,36 @@ class SplitByTime(Job[None]):
             else:
                 yield rows.where(times < start), rows.where((times >= start) & (times < stop))
 
-    def _enough_return(self, parts: Iterable[Part], blocks: list[StoredBlock], start: int) -> bool:
-        later = sorted_distinct(np.concatenate([sorted_distinct(hash_ids(held.users, 0)) for _, held in parts if held]))
-        seen = np.zeros(len(later), np.bool_)
-        for kept, _ in self._parts(blocks, start, start):
-            seen |= np.isin(later, hash_ids(kept.users, 0))
-            if seen.sum() >= self.least_users:
-                return True
-        return False
+    def _turnout(self, blocks: list[StoredBlock], cut: int) -> Turnout:
+        def timed_users() -> Iterator[tuple[Array, Array, Array]]:
+            for rows in (LoadedRows.read(self.parsed, stored) for stored in blocks):
+                assert rows.times is not None
+                yield hash_ids(rows.users, 0), rows.times, rows.is_goal(self.parsed.events)
+
+        found = (sorted_distinct(users[is_goal & (times >= cut)]) for users, times, is_goal in timed_users())
+        if not len(later := sorted_distinct(np.concatenate(list(found)))):
+            return Turnout(0, 0)
+        first, last_goal = np.full(len(later), _NEVER), np.full(len(later), -_NEVER)
+        for users, times, is_goal in timed_users():
+            places = np.searchsorted(later, users).clip(max=len(later) - 1)
+            is_later = later[places] == users
+            np.minimum.at(first, places[is_later], times[is_later])
+            np.maximum.at(last_goal, places[is_later & is_goal], times[is_later & is_goal])
+        return Turnout(int((first < cut).sum()), int((first < last_goal).sum()))
 
 
 @dataclass(frozen=True)
 class SplitByUser(Job[list[StoredBlock]]):
+    """A reducer has all the rows of some users, and holds out each one's last steps, or some items at random."""
+
     parsed: Parsed
     piece: str
     partitions: int
     seed: int
     repeats_apart: bool
     take_last: bool
+    fold: int | None
+    """As for ``held_last``."""
 
     @property
     def keys(self) -> int:
@@ -141,13 +176,17 @@ class SplitByUser(Job[list[StoredBlock]]):
             for key, theirs in enumerate(by_key):
                 if len(theirs):
                     task.emit(key, rows.take(theirs).block)
-        return write_parts(((rows, None) for rows in earlier), self.piece, f"earlier-{task.number:06d}", task)
+        parts = ((rows, None) for rows in earlier)
+        return write_parts(parts, self.parsed.events, self.piece, f"earlier-{task.number:06d}", task)
 
     def reduce(self, key: int, blocks: Iterable[Block], task: Task) -> Note:
         rows = LoadedRows.joined(list(blocks))
-        held = held_last(rows) if self.take_last else held_by_user(rows, self.seed, repeats_apart=self.repeats_apart)
+        is_goal = rows.is_goal(self.parsed.events)
+        if self.take_last:
+            kept, held = held_last(rows, is_goal, self.fold)
+        else:
+            kept = ~(held := held_at_random(rows, is_goal, self.seed, repeats_apart=self.repeats_apart))
         numbers = np.arange(len(held)) // _ROWS_A_BLOCK
         chunks = (numbers == chunk for chunk in range(numbers[-1] + 1))
-        return write_parts(
-            ((rows.where(one & ~held), rows.where(one & held)) for one in chunks), self.piece, f"{key:06d}", task
-        )
+        parts = ((rows.where(one & kept), rows.where(one & held)) for one in chunks)
+        return write_parts(parts, self.parsed.events, self.piece, f"{key:06d}", task)

@@ -17,7 +17,7 @@ from nearkin.items.model.definition import Model
 from nearkin.items.model.item_statistics import ItemStatistics
 from nearkin.items.model.measures import MEASURES
 from nearkin.items.model.preferences import Preferences, for_scoring
-from nearkin.items.model.vectors import earlier, in_item_order, never_again, rated, stacked
+from nearkin.items.model.vectors import in_item_order, never_again, rated, stacked
 from nearkin.items.scoring.lists import Scorer
 from nearkin.items.similarity import ease
 from nearkin.items.similarity.columns import with_own
@@ -61,7 +61,8 @@ class Validation:
     def digest(self) -> str:
         """Of all that a search sees, however it was partitioned."""
         known = np.minimum(self.wanted.columns, self.item_count)
-        arrays = *rated(self.vectors), self.vectors.get("times"), *earlier(self.vectors)[:2], self.wanted.offsets, known
+        arrays = [*rated(self.vectors), self.vectors.get("times"), self.wanted.offsets, known]
+        arrays += (array for rows in never_again(self.vectors, keep_owned=False) for array in rows[:2])
         values = (np.asarray(array, np.float64).tobytes() for array in (*arrays, self.scored) if array is not None)
         return hashlib.sha256(b"|".join(values)).hexdigest()
 
@@ -128,7 +129,7 @@ class Trials:
             chunk = self._neighbours(model, statistics, accumulator).columns(
                 first, last, lambda name: found[name].part(first, last), lambda: cast(Solved, solved), ranked=False
             )
-            return (with_own(chunk, first) if model.keep_owned else chunk).rows
+            return (with_own(chunk, first) if model.holds_own else chunk).rows
 
         return self._in_threads(columns, next(iter(found.values())).lengths), Popular.of(statistics.recent)
 

@@ -1,40 +1,57 @@
 """Parsed rows in; the same out, less those held out to be predicted. Twins of the other stages then run on them."""
 
+from functools import partial
+from typing import Literal
+
 from nearkin.contract.context import Context, Facts
-from nearkin.contract.job import Note
 from nearkin.errors import InputError
 from nearkin.formats.values import start_of_day
 from nearkin.ingest.events.parsed import Parsed, is_timed
 from nearkin.items.settings import EvaluateSettings, RecommendSettings
-from nearkin.items.tuning.holdout import BY_TIME, BY_USER, NEXT
+from nearkin.items.tuning.holdout import BY_TIME, BY_USER, LAST_STEPS, NEXT, Turnout
 from nearkin.items.tuning.split_rows import SplitByTime, SplitByUser, parsed_facts
 
 _BYTES_PER_ROW = 160
+# What is tuned on or learned from must have nothing to do with what an evaluation holds out.
+_SEEDS = {"measuring": 0, "tuning": 2**41, "learning": 2**42}
+_SUITS = {"tuning": Turnout.suits_tuning, "learning": Turnout.suits_learning}
 
 
-def run(context: Context[RecommendSettings], seed: int | None = None, fold: int = 0, least_users: int = 0) -> Facts:
-    """It splits by time if it can, and if ``least_users`` then have rows on both sides. Sessions, for one, don't.
-
-    With no ``seed`` it splits as ``evaluate`` asks, or else as that does by default.
+def run(
+    context: Context[RecommendSettings],
+    purpose: Literal["measuring", "tuning", "learning"] = "measuring",
+    fold: int = 0,
+) -> Facts:
+    """Holds out the last rows by time, if the cut suits the purpose. If not it takes each user's last steps, and
+    without times some items at random. For measuring, it splits as ``evaluate`` asks.
     """
     rows, settings = context.work("read_ratings"), context.settings
-    parsed, how, days = Parsed.of(rows), "auto", []
-    if seed is None and isinstance(settings, EvaluateSettings):
+    parsed, seed, how, days = Parsed.of(rows), _SEEDS[purpose], "auto", []
+    if purpose == "measuring" and isinstance(settings, EvaluateSettings):
         seed, how, days = settings.seed, settings.split, list(settings.cut[:2])
     if (days or how == "next") and not is_timed(parsed):
         option = "--cut" if days else "--split next"
         raise InputError(f"{option} needs times. Name their column with --columns, or give a folder of days.")
-    piece = context.piece_key(rows.manifest.fingerprint, seed, fold, least_users, settings.keep_owned, how, days)
-    notes: list[Note] = [None]
+    asked = settings.predict
+    piece = context.piece_key(rows.manifest.fingerprint, seed, fold, purpose, settings.keep_owned, asked, how, days)
+    notes, turnout = [], None
     split = f"the rows from {' to before '.join(map(str, days))}" if days else BY_TIME
     if is_timed(parsed) and how == "auto":
         cuts = [start_of_day(day, settings.timezone) for day in days]
-        notes = context.run(SplitByTime(parsed, piece, fold, least_users, cuts)).mapped
-    if notes == [None]:
+        suits = partial(_SUITS[purpose], asked=asked) if purpose in _SUITS else None
+        notes = context.run(SplitByTime(parsed, piece, fold, suits, cuts)).mapped
+        turnout = Turnout(*notes[0]["turnout"]) if notes[0]["turnout"] else None
+    if not any("blocks" in note for note in notes):
         needed = parsed.working_bytes + sum(block.rows for block in parsed.blocks) * _BYTES_PER_ROW
-        partitions, seed = context.budget.partitions_for(needed), (seed or 0) + fold
-        job = SplitByUser(parsed, piece, partitions, seed, settings.keep_owned, take_last=how == "next")
-        notes, split = [report.note for report in context.run(job).reports], NEXT if how == "next" else BY_USER
+        take_last, steps_fold = (
+            how == "next" or bool(turnout and turnout.has_steps),
+            fold if purpose == "learning" else None,
+        )
+        partitions = context.budget.partitions_for(needed)
+        job = SplitByUser(parsed, piece, partitions, seed + fold, settings.keep_owned, take_last, steps_fold)
+        notes = [report.note for report in context.run(job).reports]
+        split = BY_USER if not take_last else NEXT if steps_fold is None else LAST_STEPS
     if days and not context.counter("ROWS_KEPT"):
         raise InputError(f"No row is before {days[0]}, so there is nothing to learn from. Give a later --cut.")
-    return parsed_facts(context, piece, notes) | {"split": split}
+    question = turnout.question(asked) if turnout else "days"
+    return parsed_facts(context, piece, notes) | {"split": split, "question": question}

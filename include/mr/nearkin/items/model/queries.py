@@ -1,0 +1,150 @@
+"""Queries: a batch of histories, in the forms that signals read. They needn't be among the rows that were fitted."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from nearkin.arrays import Array, offsets_of
+from nearkin.ingest.events.kinds import EventKinds
+from nearkin.items.model.histories import EARLIER, EXCLUDED, Histories
+from nearkin.kernels.repeats import NO_MARKS, merge_repeats
+from nearkin.kernels.sparse import Rows, beside
+
+Question = Literal["days", "next"]
+"""What is predicted: what a user does in the coming days, or at their very next step."""
+
+_STEP_FACTOR = 0.7
+_RECENT_STEPS = 10
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a model's input is like, and what is asked of it."""
+
+    item_count: int
+    now: int | None
+    """The instant at which the input ends, in nanoseconds since 1970. None if it has no times."""
+    question: Question
+    keep_owned: bool
+    adds_repeats: bool
+    events: EventKinds
+    described_by: tuple[str, ...]
+    """The catalogue's columns that are evidence."""
+
+    @classmethod
+    def of(cls, saved: dict[str, Any]) -> Self:
+        """From its fields as JSON."""
+        return replace(cls(**saved), events=EventKinds.of(saved["events"]), described_by=tuple(saved["described_by"]))
+
+    @property
+    def offers_own(self) -> bool:
+        """Whether an item of a history may be offered: because owned items are kept, or it was only viewed."""
+        return self.keep_owned or bool(self.events.is_evidence.any())
+
+
+class Queries:
+    """Each ``Rows`` here has a row a query, and items as its columns. A history may be empty.
+
+    A *step* is all of a history's rows with one time. Without times, a history is one step.
+    """
+
+    def __init__(self, histories: Histories, traits: Traits) -> None:
+        self.traits, self.histories, self.count = traits, histories, histories.height
+        is_evidence = histories.events < EARLIER
+        self.rows = histories if is_evidence.all() else histories.where(is_evidence)
+        """Every row that is evidence, repeats too, the oldest first."""
+        self._rejected = Rows.empty(self.count)
+        self._merge()
+        if traits.events.has_rejections:
+            is_liked = self.ratings.values > 0
+            self._rejected = self.ratings.where(~is_liked)
+            self.rows = self.rows.where(is_liked[self._entry_of_row])
+            self._merge()
+
+    def _merge(self) -> None:
+        rows, events = self.rows, self.traits.events
+        self._owners = np.repeat(np.arange(self.count), rows.lengths)
+        cells = self._owners << 32 | rows.items
+        order = np.argsort(cells, kind="stable")
+        is_last = np.append(np.diff(cells[order]) != 0, True)[: len(order)]
+        entries = (np.cumsum(is_last) - is_last).astype(np.uint32)
+        self._last_rows, self._entry_of_row = order[is_last], np.empty(len(order), np.int64)
+        self._entry_of_row[order] = entries
+        offsets, ratings = rows.offsets.copy(), rows.ratings[order].astype(np.float64)
+        marks = events.marks[rows.events[order]] if len(events.names) > 1 else NO_MARKS
+        kept = merge_repeats(offsets, entries, ratings, rows.times[order], marks, len(order), self.traits.adds_repeats)
+        self.ratings = Rows(offsets, rows.items[self._last_rows], ratings[:kept])
+        """Each item once, in item order, with its rating after repeats are settled."""
+        self._is_owned = marks[:kept] & 1 > 0 if len(marks) else np.ones(kept, np.bool_)
+
+    @cached_property
+    def row_steps(self) -> Array:
+        """For each of ``rows``: how many steps the history has after it."""
+        numbers = np.cumsum(np.diff(self.rows.times, prepend=0) != 0)
+        steps: Array = (numbers[self.rows.offsets[1:][self._owners] - 1] - numbers).astype(np.float32)
+        return steps
+
+    @cached_property
+    def items(self) -> Rows:
+        """A 1 for each item of the history, whatever its event."""
+        return Rows.of_ones(*self.ratings[:2])
+
+    @cached_property
+    def times(self) -> Rows:
+        """For each of ``items``: the time of its latest row."""
+        return self.ratings.with_values(self.rows.times[self._last_rows])
+
+    @cached_property
+    def steps(self) -> Rows:
+        """For each of ``items``: how many steps the history has after its latest row."""
+        return self.ratings.with_values(self.row_steps[self._last_rows])
+
+    def summed(self, by_row: Array) -> Rows:
+        """Given a value for each of ``rows``: for each of ``items``, the sum over its rows."""
+        return self.ratings.with_values(np.bincount(self._entry_of_row, by_row, len(self._last_rows)))
+
+    @cached_property
+    def recent(self) -> Rows:
+        """The items of the last ten steps. Each step back counts 0.7 times as much."""
+        recent = self.steps.where(self.steps.values < _RECENT_STEPS)
+        return recent.with_values(np.float64(_STEP_FACTOR) ** recent.values)
+
+    @cached_property
+    def last(self) -> Rows:
+        """A 1 for each item of the last step."""
+        return self.items.where(self.steps.values == 0)
+
+    @cached_property
+    def goals(self) -> Rows:
+        """A 1 for each item that has a goal's event."""
+        return self.items.where(self._is_owned)
+
+    @cached_property
+    def moments(self) -> Array:
+        """When each query is asked: at the end of the model's input, or at its own last row if that is later."""
+        moments: Array = np.maximum(self.times.extremes(np.maximum), self.traits.now or 0)
+        return moments
+
+    @cached_property
+    def had(self) -> Rows:
+        """What each user has, from before the window too. A column may repeat."""
+        return beside([self.goals, self._rejected, self._marked(EARLIER)])
+
+    @cached_property
+    def banned(self) -> Rows:
+        """What each history itself rules out. A column may repeat."""
+        disliked = self.ratings.where(self.ratings.values <= 0)
+        return beside([self._rejected if self.traits.keep_owned else self.had, disliked])
+
+    @cached_property
+    def excluded(self) -> Rows:
+        """What a filter keeps from each user."""
+        return self._marked(EXCLUDED)
+
+    def _marked(self, event: int) -> Rows:
+        if self.rows is self.histories:
+            return Rows.empty(self.count)
+        kept = self.histories.events == event
+        return Rows.of_ones(offsets_of(kept)[self.histories.offsets], self.histories.items[kept])

@@ -1,0 +1,99 @@
+"""Reads the ``model/`` of a result. It needs none of the run's work, input or catalogue."""
+
+import json
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from nearkin.contract.block import Block
+from nearkin.errors import InputError
+from nearkin.items.model.histories import EARLIER, Histories
+from nearkin.items.model.history_job import HISTORIES
+from nearkin.items.model.queries import Traits
+from nearkin.items.tables import MODEL
+from nearkin.results.result import Result
+
+if TYPE_CHECKING:
+    from nearkin.items.ranker.fitted import Fitted
+
+FORMAT = 1
+DESCRIPTION = "model.json"
+
+
+class PublishedModel:
+    """Each file is mapped into memory, and checked against its checksum, when it is first needed."""
+
+    def __init__(self, result: Result) -> None:
+        self._output = result.output
+        self._view = cache(lambda name: result.view(MODEL, name))
+        self._block = cache(lambda name: Block.from_bytes(self._view(name)))
+        self._parts = sorted(result.manifest.tables[MODEL].parts)
+        self.description: dict[str, Any] = json.loads(bytes(self._view(DESCRIPTION)))
+        if self.description["format"] > FORMAT:
+            raise InputError(f"The model in {result.output} was written by a later Nearkin. Upgrade to open it.")
+        self.traits = Traits.of(self.description["traits"])
+
+    @classmethod
+    def of(cls, result: Result) -> "PublishedModel | None":
+        """None if the result has no ranker, or is of a release that published none."""
+        return cls(result) if MODEL in result.manifest.tables else None
+
+    def map_all(self) -> None:
+        """So that it goes on answering after its result is replaced and its files are gone."""
+        for name in self._parts:
+            self._view(name)
+
+    def open(self, signals: Sequence[str] = ()) -> "Fitted":
+        """The model for one thread. ``signals`` are the ones from outside that the operator allows to be imported."""
+        from nearkin.items.ranker.fitted import Fitted
+
+        if missing := [name for name in self.description["outside"] if name not in signals]:
+            raise InputError(
+                f"The model in {self._output} has the signal {missing[0]}, which is code from outside Nearkin. "
+                "If you trust it, name it with --signal, or in Python with signals=."
+            )
+        return Fitted(self.description, self._view, self.description["outside"])
+
+    @property
+    def item_ids(self) -> pa.Array:
+        return self._block("items").arrow("ids")
+
+    @cached_property
+    def _ranges(self) -> list[str]:
+        return [name for name in self._parts if name.startswith(HISTORIES)]
+
+    def history(self, user: Any) -> Histories | None:
+        """Of the user whose id is this value, of the type that the result's ids have. None for a stranger."""
+        low, high = 0, len(self._ranges)
+        while low < high:
+            middle = (low + high) // 2
+            # An erasure may have emptied a range.
+            filled = next((at for at in range(middle, high) if len(self._users(at))), None)
+            if filled is None or user < self._users(filled)[0].as_py():
+                high = middle
+            elif user > self._users(filled)[-1].as_py():
+                low = filled + 1
+            else:
+                row = bisect_left(self._users(filled), user, key=lambda one: one.as_py())
+                if self._users(filled)[row].as_py() != user:
+                    return None
+                return Histories.of(self._block(self._ranges[filled])).take(np.array([row]))
+        return None
+
+    def _users(self, place: int) -> pa.Array:
+        return self._block(self._ranges[place]).arrow("users")
+
+    def as_fitted(self, histories: Histories) -> Histories:
+        """Histories as the run would have seen them: a row from before its window says only what the user has."""
+        if self.traits.now is None:
+            return histories._replace(times=np.zeros(len(histories.items), np.int64))
+        start = self.description["window_start"]
+        if start is None or not (is_early := (histories.times < start) & (histories.events < EARLIER)).any():
+            return histories
+        is_evidence = self.traits.events.is_evidence.take(histories.events, mode="clip")
+        marked = histories._replace(events=np.where(is_early, np.uint16(EARLIER), histories.events))
+        return marked.where(~(is_early & is_evidence))

@@ -1,0 +1,1 @@
+"""The signals that follow a history from step to step, or from one kind of event to another."""

@@ -1,0 +1,50 @@
+"""Where a visit goes on from its latest items: one, two and three hops over items that are seen close together."""
+
+import numpy as np
+
+from nearkin.items.model.queries import Queries, Traits
+from nearkin.items.signals.matches import by_columns
+from nearkin.items.signals.signal import ItemSignal, Tables, Training
+from nearkin.items.signals.visits.pairs import Steps, paired
+from nearkin.items.signals.walks import hop
+from nearkin.kernels.sparse import Accumulator, Rows
+from nearkin.ranking.signal import Reasons, Scores
+
+_CLOSE = {distance: 1 / abs(distance) for distance in (-3, -2, -1, 1, 2, 3)}
+_STARTS = 40
+
+
+class Hops(ItemSignal):
+    name = "hops"
+    phrases = ("where visits go from the latest items", "often seen around {}")
+    reads_latest = True
+
+    @classmethod
+    def applies(cls, traits: Traits) -> bool:
+        return traits.question == "next"
+
+    @classmethod
+    def fit(cls, training: Training) -> Tables:
+        steps, count = Steps(training.latest()), training.traits.item_count
+        every, accumulator = np.arange(steps.items.height), Accumulator(count)
+
+        def reached(weights: dict[int, float], items: Rows, damping: float) -> Rows:
+            return paired(steps.items, accumulator.multiply(steps.around(weights, every), items), count, damping)
+
+        close = reached(_CLOSE, steps.items, 0.25).as_shares()
+        return {"next": reached({1: 1.0}, steps.goals, 0), "close": close.with_values(close.values.astype(np.float32))}
+
+    def scores(self, queries: Queries) -> dict[str, Scores]:
+        close, accumulator = self.tables["close"], self.accumulator
+        one = accumulator.multiply(queries.recent, close)
+        two = hop(one, close, accumulator, _STARTS)
+        return {
+            "next": Scores(accumulator.multiply(queries.last, self.tables["next"]), 10),
+            "close to the last": Scores(accumulator.multiply(queries.last, close), 10),
+            "one": Scores(one, 30),
+            "two": Scores(two, 40),
+            "three": Scores(hop(two, close, accumulator, _STARTS), 40),
+        }
+
+    def reasons(self, queries: Queries, listed: Rows) -> Reasons:
+        return Reasons.naming(by_columns(queries.recent, self.tables["close"], listed, self.accumulator.width).items)

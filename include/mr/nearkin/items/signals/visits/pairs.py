@@ -1,0 +1,49 @@
+"""Counts how often one item goes with another in the latest histories, for the signals that fit such a matrix."""
+
+import numpy as np
+
+from nearkin.arrays import Array
+from nearkin.items.model.queries import Queries
+from nearkin.kernels.sparse import Accumulator, Rows, chunks, visits
+
+NEIGHBOURS = 100
+_MOST_IN_STEP = 50
+"""Of a larger basket only this many rows count, since its cost is the square of its size."""
+
+
+def paired(left: Rows, right: Rows, width: int, damping: float = 0.0) -> Rows:
+    """For each item: the items of ``right`` that share most rows with it in ``left``, by the sum of their products.
+
+    An item isn't paired with itself. Each sum is divided by the other item's total to the power ``damping``.
+    """
+    holders, accumulator, parts = left.transposed(width), Accumulator(width), [Rows.empty(0)]
+    scales = np.bincount(right.columns, right.values, width).clip(1e-9) ** -damping
+    for first, last in chunks(visits(holders, right), width):
+        sums = accumulator.multiply(holders.part(first, last), right)
+        itself = Rows.of_ones(np.arange(last - first + 1), np.arange(first, last))
+        best = accumulator.largest(sums.with_values(sums.values * scales[sums.columns]), NEIGHBOURS, without=itself)
+        parts.append(best.with_values(best.values.astype(np.float32)))
+    stacked = Rows.stack(parts)
+    return stacked.with_values(stacked.values.astype(np.float32, copy=False))
+
+
+class Steps:
+    """The steps of some histories, one history's after another's."""
+
+    def __init__(self, queries: Queries) -> None:
+        rows, owners = queries.rows, queries.rows.by_item(queries.rows.times).spread(np.arange(queries.count))
+        starts = np.flatnonzero((np.diff(owners, prepend=-1) != 0) | (np.diff(queries.row_steps, prepend=-1) != 0))
+        self._owners, steps = owners[starts], Rows.of_ones(np.append(starts, len(owners)), rows.items)
+        is_counted = steps.ranks <= _MOST_IN_STEP
+        self.items = steps.where(is_counted)
+        """A row a step, with a 1 for each of its rows."""
+        self.goals = steps.where(is_counted & queries.traits.events.is_goal[rows.events])
+        """The same for the rows with a goal's event."""
+
+    def around(self, weights: dict[int, float], steps: Array) -> Rows:
+        """For each of these steps: a weight for each step of its history at these distances, later ones positive."""
+        others = (steps[:, None] + np.array(list(weights))).ravel()
+        owners = np.repeat(self._owners[steps], len(weights))
+        is_within = (others >= 0) & (others < len(self._owners)) & (self._owners.take(others, mode="clip") == owners)
+        values = np.tile(list(weights.values()), len(steps))
+        return Rows(np.arange(len(steps) + 1) * len(weights), others, values).where(is_within)

@@ -1,0 +1,128 @@
+"""The one path from a batch of queries to their lists: nominate, describe, apply the trees, and cut to the limits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, NamedTuple
+
+import numpy as np
+
+from nearkin.arrays import Array, offsets_of
+from nearkin.errors import InputError
+from nearkin.kernels.numbering import ABSENT
+from nearkin.kernels.sparse import Rows, beside
+from nearkin.ranking.candidates import Examination, as_matrix
+from nearkin.ranking.signal import Batch
+from nearkin.ranking.trees import Trees
+
+_DEEPER = 4
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What the lists of a batch must keep to. Arrays have a value for each item or person."""
+
+    top: int
+    cut: Callable[[Rows, int], Rows]
+    """Makes lists of at most that length from scored candidates, under any rules."""
+    usual_top: int | None = None
+    """The length of the night's lists. Any ``top`` gives the start of one and the same order, so pages join up."""
+    excluded: Rows | None = None
+    allowed: Array | None = None
+    boosts: Array | None = None
+    """Factors that ``cut`` will apply."""
+    among: Rows | None = None
+    """Each query's candidates, in place of the nominated ones. None repeats."""
+    is_blank: Array | None = None
+    """Marks the queries of which nothing is known, and for which nothing is nominated."""
+
+
+class Causes(NamedTuple):
+    """A row for each entry of the lists and each signal that moved its score."""
+
+    entries: Array
+    """Positions among all the lists' entries."""
+    signals: Array
+    amounts: Array
+    phrases: Array
+    """Positions among the phrases of all signals, one signal's after another's."""
+    named: Array
+
+
+class Ranked(Generic[Batch]):
+    """The ``lists`` of a batch. ``priors`` are factors on the trees' scores, one for each item or person.
+
+    A query whose list stays short looks deeper, until the list is full or its sources have no more. So leaving out
+    something that a list doesn't hold never changes that list.
+    """
+
+    def __init__(
+        self, examination: Examination[Batch], trees: Trees, limits: Limits, priors: Array | None = None
+    ) -> None:
+        self._examination, self._trees, self._limits, self._priors = examination, trees, limits, priors
+        self._rounds: list[tuple[Rows, Array, Array]] = []
+        """Each depth's scored candidates, their features, and the factors on their trees' scores."""
+        depth, usual_top = 1, limits.usual_top or limits.top
+        self._length = max(limits.top, usual_top) if limits.among is None else limits.top
+        if limits.among is not None:
+            self.lists = self._add(limits.among)
+            return
+        is_known = np.ones(examination.banned.height, np.bool_) if limits.is_blank is None else ~limits.is_blank
+        nominated = examination.candidates(depth, limits.boosts)
+        self.lists = self._add(nominated if is_known.all() else nominated.where(nominated.spread(is_known)))
+        while (short := is_known & (self.lists.lengths < self._length)).any():
+            if not (short := short & examination.reaches_beyond(depth)).any():
+                break
+            depth *= _DEEPER
+            nominated = examination.candidates(depth, limits.boosts)
+            is_new = examination.accumulator.look_up(Rows.of_ones(*self._scored[:2]), nominated) == 0
+            ceilings = np.where(self.lists.lengths >= usual_top, self.lists.extremes(np.minimum), np.inf)
+            self.lists = self._add(nominated.where(is_new & nominated.spread(short)), ceilings)
+        if usual_top > limits.top:
+            self.lists = self.lists.where(self.lists.ranks <= limits.top)
+
+    @property
+    def candidate_count(self) -> int:
+        return sum(len(scored.columns) for scored, *_ in self._rounds)
+
+    def causes(self) -> Causes:
+        """What each signal added to each listed score. A phrase and what it names are given where the score rose."""
+        examination, firsts = self._examination, offsets_of(np.array([len(one[2]) for one in self._rounds]))
+        places = [rows.with_values(np.arange(*firsts[at : at + 2])) for at, (rows, *_) in enumerate(self._rounds)]
+        listed = examination.accumulator.look_up(beside(places), self.lists).astype(np.int64)
+        features, factors = (np.concatenate([one[part] for one in self._rounds], axis=-1) for part in (1, 2))
+        amounts = np.zeros((len(listed), len(examination.signals)), np.float32)
+        columns = [[signal.name for signal in examination.signals].index(name) for name in self._trees.signals]
+        amounts[:, columns] = self._trees.contributions(features[:, listed]) * factors[listed, None]
+        reasons = [signal.reasons(examination.queries, self.lists) for signal in examination.signals]
+        phrases = np.stack([one.phrases for one in reasons], axis=1).astype(np.int32) * (amounts > 0)
+        named = np.where(phrases > 0, np.stack([one.named for one in reasons], axis=1), ABSENT)
+        phrases += offsets_of(np.array([len(signal.phrases) for signal in examination.signals]))[:-1].astype(np.int32)
+        moved = np.nonzero(amounts)
+        return Causes(moved[0], moved[1], amounts[moved], phrases[moved], named[moved])
+
+    @property
+    def _scored(self) -> Rows:
+        return beside([scored for scored, *_ in self._rounds])
+
+    def _add(self, candidates: Rows, ceilings: Array | None = None) -> Rows:
+        """Scores more candidates, each query's below its ceiling, and returns the lists of all so far."""
+        examination, limits, names = self._examination, self._limits, self._trees.names
+        if limits.allowed is not None:
+            candidates = candidates.where(limits.allowed.take(candidates.columns))
+        if limits.excluded is not None:
+            excluded = Rows.of_ones(*limits.excluded[:2])
+            candidates = candidates.where(examination.accumulator.look_up(excluded, candidates) == 0)
+        found = examination.features(candidates, frozenset(names))
+        if missing := [name for name in names if name not in found]:
+            raise InputError(
+                f"The ranker learned from the feature {missing[0]!r}, which no signal gives now. Run anew."
+            )
+        features = as_matrix(found, names, len(candidates.columns))
+        scores = self._trees.scores(features)
+        factors = np.ones(len(scores)) if self._priors is None else self._priors.take(candidates.columns)
+        if ceilings is not None:
+            boosted = scores * factors * (1 if limits.boosts is None else limits.boosts.take(candidates.columns))
+            highest = candidates.with_values(boosted).extremes(np.maximum)
+            factors = factors * candidates.spread(np.minimum(1, 0.99 * ceilings / np.where(highest > 0, highest, 1)))
+        self._rounds.append((candidates.with_values(scores * factors), features, factors))
+        return limits.cut(self._scored, self._length)

@@ -59,6 +59,27 @@ def test_the_rules_hold_also_for_what_only_guests_bought(together, nearkin, tmp_
     assert " ".join(shown.split()) == "Gift [gift] 1. Wrap [wrap] 15 baskets, confidence 100%, lift 100.0"
 
 
+@pytest.mark.parametrize("partitions", [1, 7])
+def test_one_user_cannot_take_an_item_over(together, partitions):
+    sound = together(orders())
+    bot = [(f"b{order}", "bot", item, 1) for order in range(2500) for item in ("tea", "n7", f"n{order % 200}")]
+    assert together(orders() + bot, "--partitions", partitions) == sound
+    assert "leaves out 2,500 baskets of 1 user" in together.messages
+    assert "'bot'" in together.messages
+
+
+@pytest.mark.parametrize("who", ["wholesaler", "walk-in", "standing order"])
+def test_real_buyers_of_many_baskets_count_exactly(together, who):
+    theirs = {
+        "wholesaler": [(order, item) for order in range(600) for item in ["tea", "scones", *range(order, order + 20)]],
+        "walk-in": [(order, item) for order, _, item, _ in orders(6000)],
+        "standing order": [(order, item) for order in range(365) for item in ("tea", "scones")],
+    }[who]
+    rows = orders() + [(f"x{order}", who, item, 1) for order, item in theirs]
+    tea, scones = ({order for order, _, item, _ in rows if item == wanted} for wanted in ("tea", "scones"))
+    assert ("tea", 1, "scones", len(tea & scones)) in [row[:4] for row in together(rows)]
+
+
 def test_what_makes_a_basket(together):
     rows = [(f"s{order}", order, f"n{order}", 1) for order in range(100)]
     # Each user's first order has the id 1. A visitor signs in halfway, another sends b back, and one buys everything.

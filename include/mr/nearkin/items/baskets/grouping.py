@@ -13,17 +13,18 @@ from nearkin.contract.job import Job, Note
 from nearkin.contract.task import Task
 from nearkin.ingest.events.parsed import Parsed, StoredBlock, joined_ids, shares
 from nearkin.kernels.chance import hash_ids
-from nearkin.kernels.numbering import distinct, number, positions
+from nearkin.kernels.numbering import ABSENT, distinct, number, positions
 from nearkin.storage import Location
 
-ALL_ITEMS, BASKETS = "items", "baskets-"
+ALL_ITEMS = "items"
+BASKETS = "baskets-"
 _COPIES = 8
 _REMEDY = "Raise --memory. If baskets are numbered anew for each user, give each an id of its own."
 
 
 @dataclass(frozen=True)
 class AddGuestsItems(Job[None]):
-    """The index knows only what users with an id have. Notes the number of items."""
+    """Saves the ids of all items: those of the index, and those that only guests have. Notes their number."""
 
     guest_blocks: list[StoredBlock]
     index: Location
@@ -42,13 +43,18 @@ class AddGuestsItems(Job[None]):
 
 @dataclass(frozen=True)
 class GroupBaskets(Job[list[StoredBlock]]):
-    """A reducer saves its baskets as ``offsets`` and ``items``, and notes how many it has."""
+    """Groups rows by basket. Each reducer saves a file of baskets, and notes how many it has.
+
+    Basket b holds ``items[offsets[b]:offsets[b + 1]]``: item numbers, ascending. ``owners[b]`` is the position of its
+    user among the ids ``users``, or ``ABSENT`` for a guest's.
+    """
 
     parsed: Parsed
     blocks: list[StoredBlock]
     items: Location
+    """The file of all items' ids."""
     events: list[int] | None
-    """Those that count, if not all do."""
+    """The codes of the events that count as a purchase, or None if all do."""
     max_basket: int
     partitions: int
     budget: Budget
@@ -83,6 +89,7 @@ class GroupBaskets(Job[list[StoredBlock]]):
                 task.emit(key, Block(baskets=baskets.take(to_arrow(theirs)), users=users, items=items[theirs]))
 
     def _is_bought(self, block: Block) -> Array:
+        """A mask of the rows that count: rated above 0, and of a purchase's event."""
         bought = block["ratings"] > 0 if "ratings" in block else np.ones(len(block.arrow("items")), np.bool_)
         return bought if self.events is None else bought & np.isin(block["events"], self.events)
 
@@ -90,25 +97,35 @@ class GroupBaskets(Job[list[StoredBlock]]):
         held = self.budget.gather(blocks, _COPIES, "Holding one share of the baskets", _REMEDY)
         held.sort(key=lambda block: "users" not in block)
         baskets = number(pa.concat_arrays([block.arrow("baskets") for block in held]))[1]
-        if users := [block.arrow("users") for block in held if "users" in block]:
-            baskets = _told_apart(baskets, number(joined_ids(users, self.parsed.user_type))[1])
+        user_ids = pa.nulls(0, self.parsed.user_type)
+        users = np.empty(0, np.uint32)
+        if columns := [block.arrow("users") for block in held if "users" in block]:
+            user_ids, users = number(joined_ids(columns, self.parsed.user_type))
+            baskets = _told_apart(baskets, users)
         cells = sorted_distinct(baskets.astype(np.int64) << 32 | Block.concatenate(held, "items")[0])
         lengths = np.bincount(cells >> 32)
         fits = lengths <= self.max_basket
         items = cells[fits[cells >> 32]].astype(np.uint32)
         task.count("BASKETS", fits.sum())
         task.count("BASKETS_TOO_LARGE", (~fits).sum())
-        task.save(f"{BASKETS}{key:06d}", Block(offsets=offsets_of(lengths[fits]), items=items))
+        owners = np.full(len(lengths), ABSENT)
+        owners[baskets[: len(users)]] = users
+        user_ids = user_ids.cast(self.parsed.user_type)
+        saved = Block(offsets=offsets_of(lengths[fits]), items=items, owners=owners[fits], users=user_ids)
+        task.save(f"{BASKETS}{key:06d}", saved)
         return int(fits.sum())
 
 
 def _told_apart(baskets: Array, users: Array) -> Array:
-    """An id that several users have is a basket for each of them, and one for guests, whose rows come last.
+    """Each row's basket number, after splitting the baskets whose id several users have.
 
-    Otherwise guests' rows join their basket's one user, who signed in on the way.
+    ``users`` is shorter than ``baskets``: guests' rows come last. A shared id becomes a basket for each of its users,
+    and one for guests. Otherwise guests' rows join their basket's one user, who signed in on the way.
     """
-    count, theirs = int(baskets.max()) + 1, baskets[: len(users)]
-    someone, is_shared = np.zeros(count, np.uint32), np.zeros(count, np.bool_)
+    count = int(baskets.max()) + 1
+    theirs = baskets[: len(users)]
+    someone = np.zeros(count, np.uint32)
+    is_shared = np.zeros(count, np.bool_)
     someone[theirs] = users
     is_shared[theirs[someone[theirs] != users]] = True
     if not is_shared.any():

@@ -20,8 +20,11 @@ from nearkin.kernels.sparse import Accumulator, Rows, chunks, visits
 from nearkin.storage import Location
 
 STORE = {"store-offsets": np.int64, "store-items": np.uint32, "store-ones": np.uint16}
+"""The files that hold all baskets as sparse rows, with each one's type."""
 COUNTS = "store-counts"
+"""The file of how many baskets hold each item."""
 _DOUBT = 0.05
+"""The chance, for each item, that its list holds a pair which is only luck."""
 _ROWS_AT_ONCE = 1 << 15
 
 
@@ -38,7 +41,8 @@ class StoreBaskets(Job[None]):
         return [None]
 
     def map(self, split: None, task: Task) -> Note:
-        (counts, costs), written = np.zeros((2, self.item_count)), 0
+        counts, costs = np.zeros((2, self.item_count))
+        written = 0
         offsets_name, items_name, ones_name = STORE
         with task.create(offsets_name) as offsets, task.create(items_name) as items, task.create(ones_name) as ones:
             offsets.write(np.int64(0).tobytes())
@@ -58,7 +62,10 @@ class StoreBaskets(Job[None]):
 
 @dataclass(frozen=True)
 class CountPairs(ByItemRange):
-    """A basket takes the place of a user."""
+    """Counts the baskets that each item of a range shares with every other, and writes that part of the table.
+
+    It uses the shuffle of ``cooccurrence``, with a basket in the place of a user.
+    """
 
     needs_ratings = False
     store: list[Location]
@@ -75,11 +82,14 @@ class CountPairs(ByItemRange):
         ids = Block.from_bytes(task.side_input(self.items)).arrow("items")
         counts = Block.from_bytes(task.side_input(self.counts))["baskets"]
         baskets = Rows(*map(np.frombuffer, map(task.side_input, self.store), STORE.values()))
-        holding, rules = raters.with_values(np.ones(len(raters.columns))), self.rules.open(ids, task)
-        accumulator, parts = Accumulator(len(ids)), [Rows.empty(0)]
+        holding = raters.with_values(np.ones(len(raters.columns)))
+        rules = self.rules.open(ids, task)
+        accumulator = Accumulator(len(ids))
+        parts = [Rows.empty(0)]
         for start, stop in chunks(visits(holding, baskets), len(ids)):
             task.heartbeat()
-            shared, own = accumulator.multiply(holding.part(start, stop), baskets), np.arange(start, stop) + first
+            shared = accumulator.multiply(holding.part(start, stop), baskets)
+            own = np.arange(start, stop) + first
             partners = shared.lengths - 1
             shared = shared.where((shared.values >= self.min_baskets) & (shared.columns != shared.spread(own)))
             usual = counts[shared.columns] / baskets.height
@@ -92,6 +102,7 @@ class CountPairs(ByItemRange):
         self._write(first, lists, ids, counts, baskets.height, task)
 
     def _write(self, first: int, lists: Rows, ids: pa.Array, counts: Array, total: int, task: Task) -> None:
+        """Write the lists of the items from ``first`` on. Their values count shared baskets, of ``total`` in all."""
         figures = {"baskets": pa.int64(), "confidence": pa.float64(), "lift": pa.float64()}
         schema = table_schema(item=ids.type, rank=pa.int32(), neighbour=ids.type, **figures)
         rows, ranks = rows_and_ranks(lists.offsets)
@@ -107,16 +118,20 @@ class CountPairs(ByItemRange):
 
 
 def _margins(partners: Array) -> Array:
-    """In standard errors. An item that meets many others has many chances of a lucky pair, so they share the doubt."""
+    """For each item, how many standard errors below the confidence its lower bound lies.
+
+    An item with many ``partners`` has many chances of a lucky pair, so they share the doubt.
+    """
     sizes, places = np.unique(partners.clip(1), return_inverse=True)
     margins: Array = np.array([NormalDist().inv_cdf(1 - _DOUBT / size) for size in sizes.tolist()])[places]
     return margins
 
 
 def sure_gain(shared: Array, baskets: Array, usual: Array, margins: Array) -> Array:
-    """c × ln(c / usual), where c is Wilson's lower bound on the confidence. It is above 0 only for a sure lift.
+    """The merit of each pair (A, B): c × ln(c / usual), where c is Wilson's lower bound on the confidence.
 
-    Confidence alone would lead with bestsellers, and lift alone with rarities.
+    The arrays have an entry a pair: the baskets with both, those with A, and B's share of all baskets. A merit is
+    above 0 only for a sure lift. Confidence alone would lead with bestsellers, and lift alone with rarities.
     """
     spread = margins * np.sqrt(shared * (baskets - shared) / baskets + margins**2 / 4)
     low = (shared + margins**2 / 2 - spread) / (baskets + margins**2)

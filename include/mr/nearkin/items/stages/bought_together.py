@@ -36,6 +36,7 @@ def run(context: Context[RecommendSettings]) -> None:
 
 
 def _list_pairs(context: Context[RecommendSettings], parsed: Parsed) -> None:
+    from nearkin.items.baskets.floods import without_floods
     from nearkin.items.baskets.grouping import ALL_ITEMS, BASKETS, AddGuestsItems, GroupBaskets
     from nearkin.items.baskets.pairs import COUNTS, STORE, CountPairs, StoreBaskets
     from nearkin.items.rules.rule_files import RuleFiles
@@ -51,6 +52,7 @@ def _list_pairs(context: Context[RecommendSettings], parsed: Parsed) -> None:
     events = [parsed.events.names.index(name) for name in parsed.events.goals] or None
     sizes = context.run(GroupBaskets(parsed, blocks, items, events, settings.max_basket, partitions, budget)).reduced
     files = {context.file(f"{BASKETS}{key:06d}"): size for key, size in sizes.items() if size}
+    files = without_floods(context, files, item_count)
     if not files:
         return
     entries = sum(block.rows for block in blocks)

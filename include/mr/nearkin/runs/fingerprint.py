@@ -8,6 +8,7 @@ from nearkin.packages import digest_of
 
 
 def fingerprint(*depends_on: object) -> str:
+    """A digest of these values and of the package's source."""
     text = json.dumps([code_version(), *depends_on], sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:24]
 

@@ -16,7 +16,7 @@ _OPEN_FILES = Path("/proc/self/fd")
 
 @dataclass(frozen=True)
 class _Copy(LocalLocation):
-    """The file has no name, so it is gone when this process is, however that ends."""
+    """A temporary file that stands in for a pipe. It has no name, so it is gone however this process ends."""
 
     pipe: str = ""
     file: IO[bytes] | None = field(default=None, compare=False, repr=False)

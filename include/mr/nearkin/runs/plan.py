@@ -27,7 +27,10 @@ _SAVED_AS_THEY_ARE = ("fingerprints", "absent_days", "warnings", "follows_day", 
 
 @dataclass(frozen=True)
 class Plan:
-    """While its file is in ``_work/_runs`` and not released, the run holds its work against clearing."""
+    """A run's settings, input files and fingerprints, fixed at its start.
+
+    While its file is in ``_work/_runs`` and isn't released, the run's work is not cleared.
+    """
 
     id: str
     pipeline: Pipeline
@@ -101,7 +104,7 @@ class Plan:
 
     @classmethod
     def load(cls, pipeline: Pipeline, output: str, run_id: str, locate: Locate) -> Self:
-        """The plan that another process made."""
+        """Reads the plan that another process saved, such as an earlier task of the DAG."""
         place = Output(locate(output))
         file = place.plans / f"{run_id}.json"
         try:
@@ -145,22 +148,27 @@ class Plan:
         return self.follows_day or (has_times is not None and has_times(self.settings, self.files))
 
     def hold(self) -> None:
-        """Show that the run is alive, which it also is when one of its tasks is run again later."""
+        """Keeps the run's work from being cleared. Each task renews the hold, also one that is run again later."""
         self.file.touch()
         self._release_mark.remove()
 
     def release(self) -> None:
+        """Ends the run's hold on its work, which may then be cleared by age."""
         # On a full disk the hold lapses by age instead.
         with suppress(OSError):
             self._release_mark.write_bytes(b"")
 
     def refuse_if_erased(self) -> None:
+        """Raises if users were erased since the plan was made."""
         if self._overtaken_by_erasure():
             raise InputError(_OVERTAKEN)
 
     @contextmanager
     def unless_erased(self) -> Iterator[None]:
-        """An erasure meanwhile ends the run, and what the run has written since goes too. Enter it with no lease."""
+        """If the block fails and users were erased meanwhile, deletes the run's work and names that as the cause.
+
+        Enter it without the lease, which it takes.
+        """
         try:
             yield
         except Exception as error:
@@ -201,6 +209,7 @@ def _describe(file: InputFile) -> tuple[str, int, str, str | None]:
 def _fingerprints(
     pipeline: Pipeline, settings: JobSettings, budget: Budget, files: dict[str, list[InputFile]], run_id: str
 ) -> dict[str, str]:
+    """Each stage's fingerprint, by name: a digest of its settings, its files and the stages before it."""
     values = settings.model_dump(mode="json")
     values |= {name: [(*_describe(file), file.notation) for file in listed] for name, listed in files.items()}
     values |= {name: (values[name], digest_of(packages_of(values[name]))) for name in settings.marked(Code)}

@@ -26,13 +26,14 @@ _ABANDONED_SECONDS = 7 * 24 * 3600
 
 
 def clear_old_work(output: Output, keep_hours: float) -> None:
+    """Deletes the work that no run has used for so many hours, and that no unfinished run needs."""
     # A store's clock may be ahead of this one.
     oldest = time.time() - keep_hours * 3600 if keep_hours else math.inf
     commits_of(output).clear(_held_work(output, oldest), oldest)
 
 
 def _held_work(output: Output, oldest: float) -> dict[str, set[str]]:
-    """The fingerprints that unfinished runs need, by task. The plans of old runs go on the way."""
+    """The fingerprints that unfinished runs need, by task. It also deletes the plans of runs that ended long ago."""
     planned: list[tuple[str, str]] = []
     entries = {entry.name: entry for entry in output.plans.entries() if not entry.is_hidden}
     for name, entry in entries.items():
@@ -59,6 +60,7 @@ def _held_work(output: Output, oldest: float) -> dict[str, set[str]]:
 
 
 def _pieces(output: Output, stage: tuple[str, str]) -> list[str]:
+    """The keys of the pieces that a planned stage, given as its task and fingerprint, uses or may yet use."""
     task, fingerprint = stage
     names = [entry.name for entry in (output.work_root / task).entries() if not entry.is_hidden]
     if fingerprint in names and (work := read_unchecked_work(output, task, fingerprint)):
@@ -69,7 +71,7 @@ def _pieces(output: Output, stage: tuple[str, str]) -> list[str]:
 
 
 def _fingerprints_in(plan: Location) -> dict[str, str]:
-    """No task can go on with a damaged plan, so it holds nothing."""
+    """A saved plan's fingerprints, by task. A damaged plan has none, since no task can go on with it."""
     try:
         return dict(json.loads(plan.read_bytes())["fingerprints"])
     except DAMAGE:
@@ -87,7 +89,10 @@ def future_days(output: Output) -> list[str]:
 
 
 def withdraw_future_days(output: Output) -> None:
-    """Or they would be the newest for years. As after a rollback, they can be brought back until the next publish."""
+    """Withdraws the results of future days, which would otherwise be the newest until those days come.
+
+    As after a rollback, they can be brought back until the next publish.
+    """
     for day in reversed(future_days(output)):
         if manifest := _readable_manifest(output, day):
             kept = Kept.read(output)
@@ -96,6 +101,7 @@ def withdraw_future_days(output: Output) -> None:
 
 
 def clear_old_results(output: Output, keep_days: int | None, just_published: str | None, timezone: str) -> None:
+    """Deletes the results of all but the newest ``keep_days`` days, and never the one just published."""
     days = output.days()
     if keep_days is None or not days:
         return
@@ -108,7 +114,7 @@ def clear_old_results(output: Output, keep_days: int | None, just_published: str
 
 
 def _readable_manifest(output: Output, day: str) -> Manifest | None:
-    """Without it nobody can tell which files are Nearkin's, so the day is left alone."""
+    """A day's manifest, or None if it is damaged: nothing then says which of the day's files are Nearkin's."""
     with suppress(InputError):
         return Manifest.read(output.manifest(day))
     return None

@@ -51,7 +51,7 @@ def undo_rollback(output: Output, contents: Contents, day: str | None = None) ->
                 "next is published."
             )
         withdrawn = tuple(one for one in kept.withdrawn if one is not back)
-        # By place and not by digest, which an erasure changes.
+        # The day's last mark goes. It can't be found by its digest, since an erasure changes the result's.
         marks = [mark for mark in kept.withdrawals if mark.day == back.day][:-1]
         withdrawals = (*(mark for mark in kept.withdrawals if mark.day != back.day), *marks)
         kept = replace(kept, withdrawn=withdrawn, withdrawals=withdrawals)
@@ -60,7 +60,7 @@ def undo_rollback(output: Output, contents: Contents, day: str | None = None) ->
 
 
 def _refuse_doubt(output: Output, newest: Manifest) -> None:
-    """If an older day was published after the newest, either may be the one that is meant."""
+    """Raises if an older day was published after the newest, since either may be the one that is meant."""
 
     def when(manifest: Manifest) -> list[datetime]:
         return [datetime.fromisoformat(time) for time in (manifest.published, manifest.requested or manifest.published)]
@@ -74,6 +74,7 @@ def _refuse_doubt(output: Output, newest: Manifest) -> None:
 
 
 def _kept_once_recovered(output: Output, contents: Contents) -> Kept:
+    """Finishes any swap or erasure that was cut off, and returns the kept results."""
     swaps_of(output).recover()
     # An erasure that was cut off may have left its users in a kept result, which must not come back.
     complete_erasure(output, contents)

@@ -15,6 +15,7 @@ from nearkin.runs.stage import IMPORTING, run_stage
 
 
 def run_plan(plan: Plan, engine: Engine, watcher: Watcher | None = None, *, scheduled: bool = False) -> Manifest:
+    """Runs or reuses every stage, publishes, and returns the result's manifest."""
     try:
         with plan.unless_erased():
             works = run_stages(plan, engine, watcher or Watcher())
@@ -25,7 +26,7 @@ def run_plan(plan: Plan, engine: Engine, watcher: Watcher | None = None, *, sche
 
 
 def run_stages(plan: Plan, engine: Engine, watcher: Watcher) -> dict[str, Work]:
-    """Each stage starts once those that it needs have finished."""
+    """Runs each stage in a thread, once those that it needs have finished, and returns their work by name."""
     futures: dict[str, Future[Work]] = {}
     finished: dict[str, Work] = {}
 
@@ -57,7 +58,7 @@ def _on_failure(action: Callable[[], None]) -> Callable[[Future[Work]], None]:
 
 
 def _load_compiler(first_stage: Future[Work]) -> None:
-    """The linker loads while the first stage opens its input. A stage that is reused ends sooner, and needs none."""
+    """Loads the kernels' linker while the first stage opens its input, unless that stage is reused at once."""
     wait([first_stage], timeout=0.1)
     if not first_stage.done():
         with IMPORTING:

@@ -12,7 +12,7 @@ from nearkin.results.manifest import Manifest
 from nearkin.results.result import Result
 from nearkin.runs.guards import days, sizes
 from nearkin.runs.guards.continuity import Continuity, days_between, judge_column_types
-from nearkin.runs.guards.findings import Finding, Weight
+from nearkin.runs.guards.findings import Finding, RefusedIn
 from nearkin.runs.guards.nights import ROWS, Night, Recent, earlier_results
 from nearkin.runs.plan import Plan
 from nearkin.units import counted
@@ -34,7 +34,10 @@ class WithdrawnError(GuardError):
 def judged(
     plan: Plan, contents: Contents, result: Result, last: Manifest | None, inputs: Sequence[RecentDays], scheduled: bool
 ) -> Manifest:
-    """The result's manifest with its flags and measures, or a ``GuardError``. It replaces or follows ``last``."""
+    """Returns the result's manifest with its flags and measures, or raises ``GuardError``.
+
+    ``last`` is the result that this one would replace or follow.
+    """
     manifest, force, kept = result.manifest, plan.settings.force, Kept.read(plan.output)
     if Withdrawal.of(manifest) in kept.withdrawals and not force:
         raise WithdrawnError(
@@ -56,14 +59,14 @@ def judged(
         findings += _judge_losses(plan, contents, manifest, last, recent)
         findings += _judge_against_usual(plan, tonight, recent, inputs, continuity, days_between(manifest, last))
 
-    refusing = {Weight.ALWAYS}
+    refusing = {RefusedIn.ALL_RUNS}
     if plan.day or scheduled:
-        refusing |= {Weight.SAME_INPUT, Weight.UNWATCHED}
+        refusing |= {RefusedIn.REPEATED_RUNS, RefusedIn.NIGHTLY_RUNS}
     elif last and _places_read(plan, last) == _places_read(plan, manifest):
-        refusing.add(Weight.SAME_INPUT)
-    if not force and any(finding.weight in refusing for finding in findings):
+        refusing.add(RefusedIn.REPEATED_RUNS)
+    if not force and any(finding.refused_in in refusing for finding in findings):
         raise _refusal(plan, findings, refusing)
-    tonight = replace(tonight, overruled=any(finding.weight != Weight.ODD for finding in findings))
+    tonight = replace(tonight, overruled=any(finding.refused_in != RefusedIn.NO_RUN for finding in findings))
     flags = [_as_flag(finding, refusing) for finding in findings]
     return replace(manifest, flags=flags, nights=recent.followed_by(tonight))
 
@@ -71,6 +74,7 @@ def judged(
 def _measured(
     plan: Plan, contents: Contents, manifest: Manifest, inputs: Sequence[RecentDays], recent: Recent
 ) -> Night:
+    """Tonight's counts, and the measures of each input's newest day."""
     tonight, swollen = Night.counted(plan.pipeline.settings, contents, manifest), False
     if plan.erasures[str(plan.output.erased)]:
         tonight.measures[_HAS_ERASED] = 1
@@ -99,35 +103,38 @@ def _judge_against_usual(
     for one in inputs:
         yield from days.judge_ids(one, str(plan.day), recent, gap)
     if not standards.nights:
-        yield Finding(Weight.ODD, "No size was judged: days with far too many rows swelled every recent result.")
+        yield Finding(RefusedIn.NO_RUN, "No size was judged: days with far too many rows swelled every recent result.")
     elif not alike.nights:
-        yield Finding(Weight.ODD, "No recent result has these settings, so only the input was judged, not the result.")
+        yield Finding(
+            RefusedIn.NO_RUN, "No recent result has these settings, so only the input was judged, not the result."
+        )
     if tonight.window_days and not 0 < span <= DAYS_BACK and not any(night.window_days for night in recent.nights):
-        yield Finding(Weight.ODD, "The window's rows weren't judged: no recent result has a window.")
+        yield Finding(RefusedIn.NO_RUN, "The window's rows weren't judged: no recent result has a window.")
 
 
 def _judge_losses(
     plan: Plan, contents: Contents, manifest: Manifest, last: Manifest, recent: Recent
 ) -> Iterator[Finding]:
+    """Finds a result that has lost all its rows, and an output that has lost its list of erased users."""
     if not figures_of(contents, manifest).rows and (had := figures_of(contents, last).rows):
         named = f"that of {last.day}" if last.day else "the last one"
-        yield Finding(Weight.ALWAYS, f"This result has no rows, and {named} has {had:,}.")
+        yield Finding(RefusedIn.ALL_RUNS, f"This result has no rows, and {named} has {had:,}.")
     has_erased = last.erased_users or any(_HAS_ERASED in night.measures for night in recent.nights[:1])
     if has_erased and not plan.erasures[str(plan.output.erased)]:
         said = (
             f"Users were erased from this output, but {plan.output.erased} is gone, so they would be published again."
         )
-        yield Finding(Weight.ALWAYS, f"{said} Restore it, or erase them again.")
+        yield Finding(RefusedIn.ALL_RUNS, f"{said} Restore it, or erase them again.")
 
 
 def _judge_reuse(manifest: Manifest, kept: Kept) -> Iterator[Finding]:
-    """A rollback doesn't stop the schedule, and the next window still holds the day."""
+    """Flags a withdrawn day whose files this run still reads: a rollback doesn't stop the schedule."""
     files = [file for listed in manifest.inputs.values() for file in listed if file["day"]]
     for day, withdrawn in {one.day: one for one in kept.withdrawn if one.day and one.day != manifest.day}.items():
         theirs = [file for listed in withdrawn.inputs.values() for file in listed if file["day"] == day]
         if theirs and all(file in files for file in theirs):
             yield Finding(
-                Weight.ODD, f"The result of {day} was withdrawn, but that day's files are unchanged in this one."
+                RefusedIn.NO_RUN, f"The result of {day} was withdrawn, but that day's files are unchanged in this one."
             )
 
 
@@ -141,16 +148,16 @@ def _places_read(plan: Plan, manifest: Manifest) -> dict[str, str]:
     return places
 
 
-def _as_flag(finding: Finding, refusing: set[Weight]) -> str:
-    if finding.weight == Weight.ODD:
+def _as_flag(finding: Finding, refusing: set[RefusedIn]) -> str:
+    if finding.refused_in == RefusedIn.NO_RUN:
         return finding.text
-    if finding.weight in refusing:
+    if finding.refused_in in refusing:
         return f"{finding.text} It was published by force."
     return f"{finding.text} A run with a day or a schedule would be refused."
 
 
-def _refusal(plan: Plan, findings: list[Finding], refusing: set[Weight]) -> GuardError:
-    said = [finding.text for finding in sorted(findings, key=lambda finding: finding.weight not in refusing)]
+def _refusal(plan: Plan, findings: list[Finding], refusing: set[RefusedIn]) -> GuardError:
+    said = [finding.text for finding in sorted(findings, key=lambda finding: finding.refused_in not in refusing)]
     if plan.absent_days:
         said.append(f"The window lacks {counted(len(plan.absent_days), 'day')} of input.")
     return GuardError(

@@ -10,7 +10,7 @@ from nearkin.results.changes import share_also_in
 from nearkin.results.manifest import Manifest
 from nearkin.results.output import Output
 from nearkin.results.result import Result
-from nearkin.runs.guards.findings import Finding, Weight
+from nearkin.runs.guards.findings import Finding, RefusedIn
 from nearkin.runs.guards.nights import Night, Recent, earlier_results
 from nearkin.runs.retention import future_days
 
@@ -21,7 +21,10 @@ _OVERLAP = "overlap"
 
 
 class Continuity:
-    """Two windows with days in common must share ids. What two without share is only known from earlier such pairs."""
+    """Measures and judges how many ids, and how many entries, a result shares with the last one.
+
+    Two windows with days in common must share ids. What two without should share is known only from earlier such pairs.
+    """
 
     def __init__(self, contents: Contents, result: Result, last: Manifest) -> None:
         now = result.manifest
@@ -56,13 +59,15 @@ class Continuity:
         for name, part in self._shares.items():
             if name != _OVERLAP and self._has_collapsed(name, recent):
                 said = f"This result and {last} have {part:.0%} of their {name} ids in common."
-                yield Finding(Weight.SAME_INPUT, f"{said} Are the ids written in a new way, or the columns swapped?")
+                yield Finding(
+                    RefusedIn.REPEATED_RUNS, f"{said} Are the ids written in a new way, or the columns swapped?"
+                )
         alike = recent.with_settings_of(tonight)
         # Nothing but their own past says how steady the nearest pairs, or groups, should be.
         has_standard = self._contents.shape == "lists" or alike.usual(self._kind + _OVERLAP) is not None
         is_comparable = _OVERLAP in self._shares and has_standard and alike.nights[:1] == recent.nights[:1]
         if is_comparable and self._has_collapsed(_OVERLAP, alike):
-            yield Finding(Weight.UNWATCHED, f"This result's overlap with {last} is {self._shares[_OVERLAP]:.0%}.")
+            yield Finding(RefusedIn.NIGHTLY_RUNS, f"This result's overlap with {last} is {self._shares[_OVERLAP]:.0%}.")
 
     def _has_collapsed(self, name: str, recent: Recent) -> bool:
         usual = recent.usual(self._kind + name)
@@ -75,13 +80,13 @@ def days_between(now: Manifest, last: Manifest) -> int:
 
 
 def _share_of_days_in_common(now: Manifest, last: Manifest) -> float:
-    """Of the days of tonight's window."""
+    """The share of the days in tonight's window that were in the last result's too."""
     window: int | None = now.settings.get("window_days")
     return max(0, 1 - days_between(now, last) / window) if window else 1
 
 
 def judge_column_types(output: Output, manifest: Manifest) -> Iterator[Finding]:
-    """The days of a Hive table are read together, so their ids should have one type."""
+    """Finds a column whose type differs from the newest other day's: a Hive table's days are read together."""
     future = future_days(output)
     others = [day for day in output.days() if day != manifest.day and day not in future]
     results = earlier_results(output, others[-1]) if others else ()
@@ -91,7 +96,7 @@ def judge_column_types(output: Output, manifest: Manifest) -> Iterator[Finding]:
         for column, kind in manifest.tables[name].columns.items():
             if (theirs := other.tables[name].columns.get(column, kind)) != kind:
                 yield Finding(
-                    Weight.ALWAYS,
+                    RefusedIn.ALL_RUNS,
                     f"The column {column} of {name} would be {kind} on {manifest.day}, but is {theirs} on {other.day}, "
                     "so other tools couldn't read the days as one table. --id-type fixes the type of the ids.",
                 )

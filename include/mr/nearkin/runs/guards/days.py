@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from statistics import median_low
 
 from nearkin.contract.contents import KnownIds, RecentDays
-from nearkin.runs.guards.findings import Finding, Weight
+from nearkin.runs.guards.findings import Finding, RefusedIn
 from nearkin.runs.guards.nights import Recent
 from nearkin.units import counted
 
@@ -20,7 +20,10 @@ _LEAST_EXPECTED_IDS = 8
 
 
 def judge_rows(days: RecentDays, day: str, recent: Recent, least_rows: int) -> Iterator[Finding]:
-    """A day is odd only if it is unlike both the recent days and its own weekday, on which a shop may be closed."""
+    """Flags a day with far too few or too many rows, or with most of them repeated.
+
+    A size is odd only if it is unlike both the recent days and its own weekday, on which a shop may be closed.
+    """
     rows, *earlier = days.rows_by_age[: 7 * _WEEKS_BACK + 1] or [0]
     if len(open_days := [count for count in earlier if count]) < _LEAST_DAYS:
         return
@@ -28,11 +31,13 @@ def judge_rows(days: RecentDays, day: str, recent: Recent, least_rows: int) -> I
     same_weekday = earlier[6::7] or [usual]
     weekday = median_low([count for count in same_weekday if count] or [0])
     if usual >= least_rows and not _THIN * min(usual, weekday) <= rows <= _HEAVY * max(usual, weekday):
-        yield Finding(Weight.ODD, f"{day} has {counted(rows, 'row')} of {days.source}, and a usual day has {usual:,}.")
+        yield Finding(
+            RefusedIn.NO_RUN, f"{day} has {counted(rows, 'row')} of {days.source}, and a usual day has {usual:,}."
+        )
     usually_distinct = recent.usual(_DISTINCT + days.source) or 0
     if rows >= least_rows and days.distinct_pairs and days.distinct_pairs < _REPEATED * usually_distinct * rows:
         yield Finding(
-            Weight.ODD,
+            RefusedIn.NO_RUN,
             f"On {day}, {1 - days.distinct_pairs / rows:.0%} of the rows of {days.source} repeat another's ids, and "
             f"usually {1 - usually_distinct:.0%} do. Was a file delivered twice?",
         )
@@ -56,7 +61,10 @@ def measures_of(days: RecentDays) -> dict[str, float]:
 
 
 def judge_ids(days: RecentDays, day: str, recent: Recent, days_since_result: int) -> Iterator[Finding]:
-    """Ids count as known only from days that a published result had, or a refused day would vouch for the next."""
+    """Finds a day whose ids the earlier days lack, or have in the other column.
+
+    Only days that a published result covered count as earlier, or a refused day would vouch for the next.
+    """
     age = max(1, days_since_result)
     for role, ids in days.ids.items():
         usual, usual_rows = (recent.usual(f"known {kind}/{days.source}/{role}") for kind in ("share", "rows"))
@@ -71,9 +79,11 @@ def judge_ids(days: RecentDays, day: str, recent: Recent, days_since_result: int
         known, as_other = _known(ids, age), ids.rows_known_as_other / sum(ids.rows_by_age)
         said = f"On {day}, {known:.0%} of the rows of {days.source} have a known {role} id, and usually {usual:.0%} do."
         if role == "item" and known < expected / 2 and as_other > 2 * known:
-            yield Finding(Weight.UNWATCHED, f"{said} {as_other:.0%} have a user's id there: are the columns swapped?")
+            yield Finding(
+                RefusedIn.NIGHTLY_RUNS, f"{said} {as_other:.0%} have a user's id there: are the columns swapped?"
+            )
         elif known < _STRANGE * expected:
-            yield Finding(Weight.UNWATCHED, f"{said} Are the ids written in a new way?")
+            yield Finding(RefusedIn.NIGHTLY_RUNS, f"{said} Are the ids written in a new way?")
 
 
 def _known(ids: KnownIds, least_age: int) -> float:

@@ -45,7 +45,7 @@ class Night:
 
     @classmethod
     def counted(cls, model: type[JobSettings], contents: Contents, manifest: Manifest) -> Self:
-        """With the measures that a manifest of any release gives."""
+        """A result's night, with only the measures that a manifest of any release gives."""
         figures, settings = contents.figures(manifest.counters), manifest.settings
         sources = [name for name, one in model.sources().items() if settings.get(name) or settings.get(one.table or "")]
         measures: dict[str, float] = {USERS: figures.users}
@@ -68,7 +68,7 @@ class Recent:
 
     @classmethod
     def before(cls, output: Output, day: str | None, model: type[JobSettings], contents: Contents) -> Self:
-        """Those up to this day, with their counts lowered for the users who were erased since."""
+        """Reads the nights up to this day, and lowers their counts for the users who were erased since."""
         nights: list[Night] = []
         for manifest in islice(earlier_results(output, day), REMEMBERED):
             with suppress(*DAMAGE):
@@ -80,7 +80,10 @@ class Recent:
         return cls(nights)
 
     def standards_for(self, tonight: Night, least_users: int) -> Self:
-        """Without any tiny first trials, and without the swollen ones unless tonight's and all the others are so."""
+        """The nights whose sizes tonight's are compared with.
+
+        Tiny first trials are left out. So are swollen nights, unless tonight and all the others are swollen.
+        """
         ordinary = [night for night in self.nights if night.overruled or not night.swollen]
         nights = (ordinary or (self.nights if tonight.swollen else []))[:REMEMBERED]
         while len(nights) > 1 and nights[-1].measures[USERS] < least_users <= nights[0].measures[USERS]:
@@ -102,7 +105,7 @@ class Recent:
         return min(usual, values[0]) if any(night.overruled for night in nights) else usual
 
     def followed_by(self, tonight: Night) -> list[dict[str, Any]]:
-        """For tonight's manifest. A day that is run again counts once."""
+        """The nights to save in tonight's manifest, tonight first. A day that is run again counts once."""
         same_day = [night for night in self.nights if tonight.day and night.day == tonight.day]
         tonight = replace(tonight, overruled=any(night.overruled for night in (tonight, *same_day)))
         others = [night for night in self.nights if night not in same_day and (night.overruled or not night.swollen)]
@@ -124,7 +127,7 @@ def _lowered(night: Night, left: float) -> Night:
 
 
 def _digest(model: type[JobSettings], settings: dict[str, Any]) -> str:
-    """Where the input lies doesn't count, nor does a setting that has its default."""
+    """A digest of the settings that shape a result and differ from their defaults. A path counts only as given."""
     unshaping = (DAYS, RESOURCES, GUARDS, HOUSEKEEPING)
     ignored = {"output", *model.marked(Internal), *(n for n, one in model.marked(Section).items() if one in unshaping)}
     paths = {*model.sources(), *(source.table for source in model.sources().values())}

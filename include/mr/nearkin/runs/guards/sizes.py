@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from nearkin.contract.settings import JobSettings
-from nearkin.runs.guards.findings import Finding, Weight
+from nearkin.runs.guards.findings import Finding, RefusedIn
 from nearkin.runs.guards.nights import BREADTH, BYTES, MATCHED, ROWS, USERS, Night, Recent
 from nearkin.units import counted, format_bytes
 
@@ -14,7 +14,10 @@ _LEAST_BREADTH = 20
 
 
 def judge_inputs(settings: JobSettings, tonight: Night, recent: Recent, days_of_input: int | None) -> Iterator[Finding]:
-    """They hold whatever settings have changed. ``days_of_input`` is how far back the input goes, if that is known."""
+    """Finds inputs that have shrunk, or no longer match each other, whatever settings have changed.
+
+    ``days_of_input`` is how far back the input goes, if that is known.
+    """
     given_up = {source for night in recent.nights for source in night.sources} - {*tonight.sources}
     for source, rows in _of_kind(tonight, ROWS):
         # An input that is no longer asked for isn't missing.
@@ -26,28 +29,28 @@ def judge_inputs(settings: JobSettings, tonight: Night, recent: Recent, days_of_
         if usual >= settings.guard_from and rows < settings.min_rows_share * usual:
             is_main = marked.days == "window" or source in ("input", "profiles")
             yield Finding(
-                Weight.UNWATCHED if is_main else Weight.SAME_INPUT,
+                RefusedIn.NIGHTLY_RUNS if is_main else RefusedIn.REPEATED_RUNS,
                 f"This result is made from {counted(int(rows), 'row')} of {source}, and a usual one from {usual:,}: "
                 f"less than the --min-rows-share of {settings.min_rows_share:g}.",
             )
     for source, size in _of_kind(tonight, BYTES):
         if (usual := int(recent.usual(BYTES + source) or 0)) >= settings.guard_from and size < _ODD * usual:
             sizes = f"{format_bytes(size)}, and usually {format_bytes(usual)}"
-            yield Finding(Weight.ODD, f"The file of --{source.replace('_', '-')} has {sizes}.")
+            yield Finding(RefusedIn.NO_RUN, f"The file of --{source.replace('_', '-')} has {sizes}.")
     for what, part in _of_kind(tonight, MATCHED) if has_enough_users(settings, recent) else ():
         if part < _ODD * (usual_part := recent.usual(MATCHED + what) or 0):
-            weight = Weight.SAME_INPUT if part < _COLLAPSED * usual_part else Weight.ODD
-            yield Finding(weight, f"{part:.0%} of {what}, and usually {usual_part:.0%}. Do their ids still match?")
+            refused_in = RefusedIn.REPEATED_RUNS if part < _COLLAPSED * usual_part else RefusedIn.NO_RUN
+            yield Finding(refused_in, f"{part:.0%} of {what}, and usually {usual_part:.0%}. Do their ids still match?")
 
 
 def judge_result(settings: JobSettings, tonight: Night, alike: Recent) -> Iterator[Finding]:
-    """``alike`` holds only results with tonight's settings."""
+    """Finds a result that serves fewer users, or less variety, than the recent ones with its settings."""
     if not has_enough_users(settings, alike):
         return
     users, usual = int(tonight.measures[USERS]), int(alike.usual(USERS) or 0)
     if users < settings.min_users_share * usual:
         yield Finding(
-            Weight.UNWATCHED,
+            RefusedIn.NIGHTLY_RUNS,
             f"This result serves {counted(users, 'user')}, and a usual one {usual:,}: "
             f"less than the --min-users-share of {settings.min_users_share:g}.",
         )
@@ -56,11 +59,13 @@ def judge_result(settings: JobSettings, tonight: Night, alike: Recent) -> Iterat
     for what, count in _of_kind(tonight, BREADTH):
         usual = int(alike.usual(BREADTH + what) or 0)
         if usual >= _LEAST_BREADTH and count < _ODD * shrunk * usual:
-            weight = Weight.SAME_INPUT if count < _COLLAPSED * shrunk * usual else Weight.ODD
-            yield Finding(weight, f"The number of {what} is {int(count):,}, and usually {usual:,}.")
+            refused_in = RefusedIn.REPEATED_RUNS if count < _COLLAPSED * shrunk * usual else RefusedIn.NO_RUN
+            yield Finding(refused_in, f"The number of {what} is {int(count):,}, and usually {usual:,}.")
     before = [night.measures["concentration"] for night in alike.nights if "concentration" in night.measures]
     if before and (now := tonight.measures.get("concentration", 0)) > max(before) + _ODD_RISE_IN_CONCENTRATION:
-        yield Finding(Weight.ODD, f"The lists' concentration is {now:.0%}, and lately was {max(before):.0%} at most.")
+        yield Finding(
+            RefusedIn.NO_RUN, f"The lists' concentration is {now:.0%}, and lately was {max(before):.0%} at most."
+        )
 
 
 def has_enough_users(settings: JobSettings, recent: Recent) -> bool:
@@ -77,7 +82,7 @@ def _of_kind(night: Night, kind: str) -> Iterator[tuple[str, float]]:
 
 
 def _in_window_of(tonight: Night, night: Night, days_of_input: int | None) -> Night:
-    """Its rows, in proportion, if tonight's window is shorter than its own. With no proportion known it has none."""
+    """An earlier night with its measures scaled down to tonight's window, or with none if the ratio is unknown."""
     if tonight.window_days in (None, night.window_days):
         return night
     assert tonight.window_days

@@ -18,7 +18,7 @@ from nearkin.storage.buckets.lease import held_lease
 from nearkin.storage.buckets.location import BucketLocation
 
 _TABLES, _MANIFESTS = "tables", "_manifests"
-# Whatever else lies there is somebody else's.
+# Only files with such names are Nearkin's, and may be deleted.
 _OWN_FILE = re.compile(r"(_manifests/[^/]+\.[0-9a-f]{32}\.json)|(tables/\w+\.[0-9a-f]{32})/.+")
 
 
@@ -49,7 +49,8 @@ class BucketSwaps(Swaps):
         names = [f"{top}/{name}" for top in (_TABLES, _MANIFESTS) for name in (self.folder / top).files()]
         owners = {name: match[1] or match[2] for name in names if (match := _OWN_FILE.fullmatch(name))}
         if not Index.read(self.folder).paths.issuperset(owners.values()):
-            # The listing came first, so nothing in it is a later holder's. What isn't named now never will be.
+            # This write proves that the lease is still held, so no listed file belongs to a later holder's swap.
+            # Any of them that the index doesn't name is therefore left over.
             held_lease(self.folder / INDEX).commit()
             needed = Index.read(self.folder).paths
             self.folder.remove_files(name for name, owner in owners.items() if owner not in needed)
@@ -64,12 +65,13 @@ class BucketSwaps(Swaps):
         self.offer(key, folder)
 
     def refuse_foreign_files(self, manifest: Manifest) -> None:
-        """No table takes another's place."""
+        """Does nothing: every table in a bucket gets a new name, so no file is in its way."""
 
     def throw_away(self, folder: Location) -> None:
         folder.remove()
 
     def _copy_from_work(self, manifest: Manifest) -> None:
+        """Copies each table that still lies in a stage's work to a folder of its own under ``tables/``."""
         copies = []
         for name, key in manifest.keys.items():
             if key in self._offered and self.output.work_root.holds(source := self.folder / self._offered[key]):
@@ -78,20 +80,23 @@ class BucketSwaps(Swaps):
         self.folder.each(lambda copy: BucketLocation.copy(*copy), copies)
 
     def _store(self, name: str, saved: bytes, *manifests: Manifest) -> Stored:
+        """Writes ``saved`` under a new name, and returns the index's entry for it and for these manifests' tables."""
         path, folders = f"{_MANIFESTS}/{name}.{uuid4().hex}.json", Index.read(self.folder).tables | self._offered
         (self.folder / path).write_bytes(saved)
         return Stored(path, {key: folders[key] for one in manifests for key in one.keys.values() if key in folders})
 
     def _commit(self, index: Index, kept: Kept) -> None:
+        """Stores the kept results if they changed, and writes the index."""
         stored = index.kept
         if kept != Kept.read(self.output) or kept == Kept():
             stored = self._store("kept", kept.to_bytes(), *kept.manifests) if kept != Kept() else Stored()
-        # A table that was made again, because it was damaged, takes its twin's place in the kept results too.
+        # A table that was made again, because it was damaged, replaces the damaged copy in the kept results too.
         stored = replace(stored, tables={key: self._offered.get(key, path) for key, path in stored.tables.items()})
         held_lease(self.folder / INDEX).commit(Index(index.published, stored, self._newest(index)).to_value())
         self._offered.clear()
 
     def _newest(self, index: Index) -> dict[str, Any] | None:
+        """The newest result's day and files, which the index lists for other tools."""
         if (stored := index.published.get(max(index.days, default=UNDATED))) is None:
             return None
         with suppress(InputError):

@@ -14,7 +14,7 @@ from nearkin.results.current import table_folder
 from nearkin.results.kept import Kept
 from nearkin.results.manifest import Manifest, TableManifest
 from nearkin.results.output import Output
-from nearkin.runs.signals import uninterrupted
+from nearkin.runs.interruptions import uninterrupted
 from nearkin.runs.swap.swaps import Swaps
 from nearkin.storage import Location
 
@@ -61,7 +61,7 @@ class FolderSwaps(Swaps):
             output.in_transit.remove()
 
     def offer(self, key: str, folder: Location) -> None:
-        """Its key says where it is."""
+        """Does nothing: in a folder, a table's key already says where it lies."""
 
     @contextmanager
     def new_table(self, key: str, day: str | None) -> Iterator[Location]:
@@ -92,6 +92,7 @@ def _throw_away(output: Output, folder: Location) -> None:
 
 
 def _gather_from_work(output: Output, manifest: Manifest) -> None:
+    """Syncs the result's tables that lie in stages' work, and moves them to ``_publishing``."""
     for name, table in manifest.tables.items():
         source = output.work(table.task, table.fingerprint) / name
         if source.exists():
@@ -102,10 +103,11 @@ def _gather_from_work(output: Output, manifest: Manifest) -> None:
 
 
 def _move_tables(output: Output, old: Manifest | None, new: Manifest) -> None:
+    """Moves the old result's tables to the kept ones, and the new one's into their places. It can be repeated."""
     old_keys = old.keys if old else {}
     for key in new.keys.values():
         if (kept := output.kept_tables / key).exists():
-            # A table is made again only if its twin was damaged, or is redundant.
+            # The same table was made again, so the kept copy is either damaged or redundant.
             if (output.arriving / key).exists():
                 _throw_away(output, kept)
             else:
@@ -132,7 +134,7 @@ def _move_tables(output: Output, old: Manifest | None, new: Manifest) -> None:
 
 
 def _hand_on_access(old: Location, new: Location) -> None:
-    """Whoever was shut out of a table, or of its files, is shut out of the next."""
+    """Gives a new table, and its files, the mode and group of the table that it replaces."""
     first = next((entry.name for entry in old.entries() if not entry.is_hidden), None)
     if access := first and (old / first).access():
         for entry in new.entries():
@@ -142,6 +144,7 @@ def _hand_on_access(old: Location, new: Location) -> None:
 
 
 def _keep(place: Location, kept: Location, *, dated: bool) -> None:
+    """Moves a published table to the kept ones, where it is no more readable than it was."""
     # A day's folder may owe its privacy to the table's folder above it.
     if dated and (own := place.access()) and (above := place.parent.access()):
         shut_out = sum(rights for rights in (0o070, 0o007) if not above.mode & rights & 0o011)
@@ -151,10 +154,12 @@ def _keep(place: Location, kept: Location, *, dated: bool) -> None:
 
 
 def _foreign(folder: Location, table: TableManifest) -> list[str]:
+    """The names of the files in a table's folder that Nearkin didn't write."""
     return [e.name for e in folder.entries() if e.name not in table.parts and not e.name.startswith(".")]
 
 
 def _record(output: Output, manifest: Manifest) -> None:
+    """Ends a swap: writes the list of kept results, ``_LATEST`` and the manifest, and removes the journal."""
     if (next_kept := output.in_transit / _NEXT_KEPT).exists():
         _put(output.kept_manifests, next_kept.read_bytes())
     if manifest.day:
@@ -165,6 +170,7 @@ def _record(output: Output, manifest: Manifest) -> None:
 
 
 def _put(file: Location, content: bytes | None) -> None:
+    """Writes a file durably, or with no content removes it."""
     if content is None:
         file.remove()
     else:
@@ -173,7 +179,10 @@ def _put(file: Location, content: bytes | None) -> None:
 
 
 def _return_unneeded_tables_to_work(output: Output) -> None:
-    """Another run may be counting on a table that is neither published nor kept."""
+    """Moves each table that is neither published nor kept back to its work, where another run may need it.
+
+    If that work has gone, the table is thrown away.
+    """
     needed = {key for manifest in Kept.read(output).manifests for key in manifest.keys.values()}
     for folder in (output.arriving, output.kept_tables):
         for key in [entry.name for entry in folder.entries() if entry.is_folder and entry.name.count(".") == 2]:

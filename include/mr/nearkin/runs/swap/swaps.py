@@ -10,25 +10,30 @@ from nearkin.storage import Location
 
 
 class Swaps(ABC):
+    """The ways to change which results an output publishes and keeps. Each is all or nothing."""
+
     @abstractmethod
     def swap_in(self, manifest: Manifest, kept: Kept) -> None:
-        """Make this its day's result, and those the kept ones. Its tables are published, kept, offered or new."""
+        """Makes ``manifest`` its day's result, and ``kept`` the kept results.
+
+        Each of its tables must be published, kept, offered or written through ``new_table``.
+        """
 
     def swap_out(self, manifest: Manifest, kept: Kept) -> None:
-        """Leave its day with no result."""
+        """Leaves the manifest's day with no result, and makes ``kept`` the kept results."""
         self.swap_in(replace(manifest, tables={}), kept)
 
     @abstractmethod
     def keep(self, kept: Kept) -> None:
-        """Change only the kept results. ``recover`` then deletes all that is left of the others."""
+        """Changes only the kept results. The next ``recover`` deletes the tables of those that were dropped."""
 
     @abstractmethod
     def recover(self) -> None:
-        """Finish or undo a swap that was cut off, and delete what no result needs. It may be cut off itself."""
+        """Finishes or undoes a swap that was cut off, and deletes what no result needs. It may be cut off itself."""
 
     @abstractmethod
     def offer(self, key: str, folder: Location) -> None:
-        """Say where ``find_table`` found a table whole, for the next swap."""
+        """Tells the next swap in which folder the table with this key lies whole."""
 
     @abstractmethod
     def new_table(self, key: str, day: str | None) -> AbstractContextManager[Location]:
@@ -36,8 +41,8 @@ class Swaps(ABC):
 
     @abstractmethod
     def refuse_foreign_files(self, manifest: Manifest) -> None:
-        """In the places that this result's tables would take, or clear."""
+        """Raises if a file that Nearkin didn't write lies where this result would replace or remove a table."""
 
     @abstractmethod
     def throw_away(self, folder: Location) -> None:
-        """It is gone at once, and deleted by the end of the swap."""
+        """Takes a folder out of sight at once. Its files are deleted by the end of the swap."""

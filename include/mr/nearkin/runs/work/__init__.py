@@ -23,7 +23,10 @@ def commits_of(output: Output) -> Commits:
 
 
 def whole_work(output: Output, task: str, fingerprint: str, day: str | None) -> Work | None:
-    """Work whose tables are whole too, in its own folder, published or kept. Nothing may move meanwhile."""
+    """A stage's committed work, or None if it or one of its tables is missing or damaged.
+
+    The caller must see to it that no work or table moves meanwhile.
+    """
     work = read_work(output, task, fingerprint, remember=True)
     if work is None or not all(find_table(output, work, table, day) for table in work.manifest.tables):
         return None
@@ -31,6 +34,7 @@ def whole_work(output: Output, task: str, fingerprint: str, day: str | None) -> 
 
 
 def find_table(output: Output, work: Work, table: str, day: str | None) -> Location | None:
+    """The folder that holds a whole copy of a stage's table: in its work, published or kept. None if none does."""
     published = partial(table_folder, output, table_key(work.manifest.task, work.manifest.fingerprint, table), day)
     places = commits_of(output).table_places(work.file(table), published)
     return next((folder for folder in places if folder and is_whole(work, table, folder, remember=True)), None)

@@ -9,9 +9,11 @@ from nearkin.storage import Location
 
 
 class Commits(ABC):
+    """The ways to commit, abandon and clear the work of an output's stages."""
+
     @abstractmethod
     def at_rest(self) -> AbstractContextManager[None]:
-        """Meanwhile no work or table moves."""
+        """A block in which no other process moves any work or table."""
 
     @abstractmethod
     def commit(self, draft: Work, success: bytes, find_whole: Callable[[], Work | None]) -> Work:
@@ -22,7 +24,7 @@ class Commits(ABC):
 
     @abstractmethod
     def abandon(self, draft: Location) -> None:
-        """Its stage has failed. The pieces that it committed stay."""
+        """Gives up the draft of a stage that has failed. The pieces that it committed stay."""
 
     @abstractmethod
     def table_places(self, own: Location, published: Callable[[], Location | None]) -> Iterator[Location | None]:
@@ -34,5 +36,5 @@ class Commits(ABC):
 
 
 def fingerprint_in(name: str) -> str:
-    """A draft is named ``.FINGERPRINT.RANDOM``."""
+    """The fingerprint in the name of a folder of work, or of a draft, which is ``.FINGERPRINT.RANDOM``."""
     return name.lstrip(".").partition(".")[0]

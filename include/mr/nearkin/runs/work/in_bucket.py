@@ -36,7 +36,7 @@ class BucketCommits(Commits):
         return draft
 
     def abandon(self, draft: Location) -> None:
-        """Its pieces lie inside it, and a commit may have got through unseen. So it waits to be cleared."""
+        """Leaves the draft for ``clear``: its pieces lie inside it, and a commit may have got through unseen."""
 
     def table_places(self, own: Location, published: Callable[[], Location | None]) -> Iterator[Location | None]:
         yield published()

@@ -6,14 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 # Airflow enforces a task's execution_timeout with an alarm.
-_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM)
+_STOP_REQUESTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM)
 
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Signals that come meanwhile reach their handlers afterwards. Python interrupts only the main thread."""
+    """Holds back Ctrl-C, SIGTERM, SIGHUP and alarms until the block ends, and then hands them to their handlers.
+
+    In any other thread than the main one it does nothing, since Python interrupts only that.
+    """
     in_main = threading.current_thread() is threading.main_thread()
-    handlers = {number: signal.getsignal(number) for number in _STOPPING if in_main}
+    handlers = {number: signal.getsignal(number) for number in _STOP_REQUESTS if in_main}
     # A handler that wasn't installed from Python couldn't be put back.
     handlers = {number: handler for number, handler in handlers.items() if handler is not None}
     arrived: set[int] = set()

@@ -13,7 +13,7 @@ from nearkin.ingest.profiles.stage import preparevectors_stage
 from nearkin.units import counted
 
 SCORING = ("profile_trees", "connections")
-"""The stages whose work scores a user's candidates."""
+"""The stages whose work a task needs in order to score users."""
 
 READERS = (
     Stage(
@@ -35,7 +35,10 @@ READERS = (
 
 
 def blending(readers: Sequence[Stage], *holding_out: str) -> tuple[Stage, ...]:
-    """From parsed rows to the ranker. An evaluation has a further reader, and settings that hold links out."""
+    """The stages from parsed rows to the learned ranker, after these ``readers``.
+
+    An evaluation has a further reader, and names the settings that hold links out.
+    """
     parsed = tuple(reader.name for reader in readers)
     return (
         Stage(
@@ -87,7 +90,8 @@ def _figures(counters: Counters) -> Figures:
         "links": counters["read_links"]["ROWS_USED"] + counters["read_links"].get("ROWS_BEFORE_WINDOW", 0),
         "exclude": counters["read_exclude"]["ROWS_USED"],
     }
-    profiled, active = counters["preparevectors"]["USERS"], counters["user_index"].get("USERS_WITH_ROWS", 0)
+    profiled = counters["preparevectors"]["USERS"]
+    active = counters["user_index"].get("USERS_WITH_ROWS", 0)
     in_both = profiled + active - counters["user_index"]["USERS"]
     return Figures(
         users=lists["USERS_WITH_LIST"],
@@ -101,6 +105,7 @@ def _figures(counters: Counters) -> Figures:
 
 
 def _has_times(settings: FriendSettings, files: Mapping[str, Sequence[InputFile]]) -> bool:
+    """Whether a run's day may cut the links or the interests. A database's table is taken to have times."""
     from nearkin.friends.stages import read_interests, read_links
 
     if settings.link_table or settings.follow_table or settings.interest_table:

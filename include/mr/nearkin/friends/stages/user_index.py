@@ -24,16 +24,20 @@ from nearkin.kernels.numbering import ABSENT, number
 from nearkin.storage import Location
 
 INDEX = "index"
-"""A block of ``users`` and ``items``."""
+"""The file of all ids: a block of ``users`` and ``items``, each in order. An id's position there is its number."""
 
 _MERGE_BYTES = 8 << 20
-# One user's candidates may be everybody, in several arrays while they are scored.
-_BYTES_PER_USER, _BYTES_PER_ITEM = 112, 24
+# One user's scores may reach everybody, and are held in several arrays.
+_BYTES_PER_USER = 112
+_BYTES_PER_ITEM = 24
 
 
 @dataclass(frozen=True)
 class IndexUsers(Job[list[Stored]]):
-    """Blocks hold ids under ``users``, ``items`` or ``excluded``, and how many ``rows`` name each."""
+    """Gathers the distinct ids of all inputs, saves the index, and notes ranges of the matrix of about equal size.
+
+    Mappers send blocks of ids under ``users``, ``items`` or ``excluded``, with how many ``rows`` name each.
+    """
 
     inputs: Inputs
     shares: list[list[Stored]]
@@ -81,6 +85,7 @@ class IndexUsers(Job[list[Stored]]):
         return {"cuts": cuts, "id_type": str(users.type), "id_bytes": users.nbytes + items.nbytes}
 
     def _merged(self, name: str, blocks: list[Block]) -> tuple[pa.Array, Array]:
+        """The blocks' distinct ids under ``name``, in order, and how many rows name each."""
         kind = {"users": self.inputs.user_type, "items": self.inputs.item_type, "excluded": pa.string()}[name]
         if not blocks:
             return pa.nulls(0, kind), np.zeros(0)
@@ -98,13 +103,15 @@ def run(context: Context[FriendSettings]) -> Facts:
         inputs, inputs.shares(context.budget), profiles, context.budget.partitions_for(inputs.working_bytes)
     )
     facts: Facts = context.run(job).reduced[0]
-    users, items = context.counter("USERS"), context.counter("ITEMS")
+    users = context.counter("USERS")
+    items = context.counter("ITEMS")
     needed = users * _BYTES_PER_USER + items * _BYTES_PER_ITEM + facts["id_bytes"]
     context.budget.require(needed, f"Holding {users:,} users and {items:,} items")
     return facts
 
 
 def user_ids(work: Work) -> pa.Array:
+    """All users' ids, by number, from this stage's work."""
     return Block.read(work.file(INDEX)).arrow("users")
 
 

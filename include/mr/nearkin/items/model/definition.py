@@ -29,7 +29,7 @@ TUNED = (
     "popularity",
     "repeat_weight",
 )
-"""What ``auto`` chooses unless it is given."""
+"""The settings that ``auto`` chooses, unless they are given."""
 
 if TYPE_CHECKING:
     Similarity = str
@@ -46,6 +46,8 @@ def _count_or_all(neighbours: Any) -> Any:
 
 
 class Model(BaseModel):
+    """A measure of similarity, with everything else that decides a score."""
+
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     similarity: Annotated[Similarity, MODEL] = Field(
@@ -100,14 +102,16 @@ class Model(BaseModel):
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "Model":
-        """From checked settings. One that is left open, or that an earlier release didn't have, takes its default."""
+        """The model that checked settings ask for. A setting that is left open, or absent, takes its default."""
         return cls.model_construct(**given_in(settings))
 
     @classmethod
     def decided_by(cls, tune: Work) -> "Model":
+        """The model that the stage ``tune`` settled on."""
         return cls.of(tune.facts["model"])
 
     def but(self, **changes: Any) -> Self:
+        """A copy with these fields changed."""
         return self.model_copy(update=changes)
 
     @property
@@ -121,20 +125,23 @@ class Model(BaseModel):
 
     @property
     def measures(self) -> list[str]:
-        """The measures whose sums over shared users it needs."""
+        """The names of the measures whose sums over shared users the model needs."""
         main = RP3BETA if self.similarity == "ease" else self.similarity
         return list(dict.fromkeys([main, RP3BETA] if self.blend else [main]))
 
     @property
     def step_factor(self) -> float:
+        """What an item's weight is multiplied by for each later visit of its user."""
         return self.recency or (0.7 if self.follows_order else 1.0)
 
     @property
     def follows_order(self) -> bool:
+        """Whether one of its measures needs the order of each user's items."""
         return any(MEASURES[name].terms == "steps" for name in self.measures if name in MEASURES)
 
     @property
     def only_counts(self) -> bool:
+        """Whether its similarities are plain counts of shared users, which have a faster path."""
         return self.measures == ["cooccurrence"] and self.half_life is None and self.threshold is None
 
     @property
@@ -148,6 +155,7 @@ class Model(BaseModel):
         return own * self.repeat_weight if self.holds_own else own
 
     def kept_of(self, item_count: int) -> int:
+        """The most neighbours that an item keeps, among this many items."""
         return item_count if self.neighbours == "all" else min(self.neighbours, item_count)
 
 
@@ -156,11 +164,15 @@ MODEL_SETTINGS = tuple(_DEFAULTS)
 
 
 def given_in(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the settings that are the model's, and that have a value."""
     return {name: settings[name] for name in Model.model_fields if settings.get(name) is not None}
 
 
 def _as_setting(name: str) -> Any:
-    """What ``auto`` tunes starts out empty, even in a form, so that a value equal to the default counts as given."""
+    """A field of ``Model`` as a setting: its type and its ``Field``.
+
+    One that ``auto`` tunes starts out empty, even in a form, so that a value equal to the default counts as given.
+    """
     field = Model.model_fields[name]
     if name not in TUNED or field.default is None:
         return field.annotation, field
@@ -169,6 +181,7 @@ def _as_setting(name: str) -> Any:
 
 
 def _fill_unless_auto(values: Any) -> Any:
+    """Give the empty settings their defaults, unless ``auto`` is to choose them."""
     return values if values.get("similarity") == AUTO else {**values, **_DEFAULTS, **given_in(values)}
 
 

@@ -24,12 +24,13 @@ _COPIES = 6
 
 
 def ratings_of(stored: StoredBlock, block: Block) -> Array:
+    """A block's ratings, which are all 1 if the input has none."""
     return block["ratings"] if "ratings" in block else np.ones(stored.rows, np.float32)
 
 
 @dataclass(frozen=True)
 class Grouped:
-    """Some users in id order and, by ``offsets``, their rows in input order."""
+    """Some users in id order, with their rows in input order. User u's are those from ``offsets[u]`` to the next."""
 
     users: pa.Array
     offsets: Array
@@ -37,6 +38,7 @@ class Grouped:
     """``items`` and, for rows in the window, ``ratings`` and whatever else the input has."""
 
     def only(self, chosen: Array) -> "Grouped":
+        """The users that the mask ``chosen`` marks, with their rows."""
         lengths = np.diff(self.offsets)
         columns = {name: values[np.repeat(chosen, lengths)] for name, values in self.columns.items()}
         return Grouped(self.users.filter(to_arrow(chosen)), offsets_of(lengths[chosen]), columns)
@@ -47,15 +49,20 @@ class Grouped:
         return Grouped(self.users, offsets_of(kept)[self.offsets], columns)
 
     def part(self, first: int, last: int) -> Block:
-        rows, lengths = slice(self.offsets[first], self.offsets[last]), np.diff(self.offsets[first : last + 1])
+        """The users from ``first`` up to ``last``, as a block of ``users``, their rows' ``lengths`` and the columns."""
+        rows = slice(self.offsets[first], self.offsets[last])
+        lengths = np.diff(self.offsets[first : last + 1])
         columns = {name: values[rows] for name, values in self.columns.items()}
         return Block(users=self.users[first:last], lengths=lengths.astype(np.uint32), **columns)
 
 
 @dataclass(frozen=True)
 class ByUser(Job[list[StoredBlock]]):
+    """Sends each user's rows to the reducer of that user's range. A subclass reduces them, through ``gathered``."""
+
     is_quick = True
     carried: ClassVar[tuple[str, ...]] = ("ratings", "times", "marks")
+    """The columns that travel along with the items."""
     parsed: Parsed
     index: Location
     partitions: int
@@ -64,7 +71,10 @@ class ByUser(Job[list[StoredBlock]]):
 
     @abstractmethod
     def shrink(self, rows: Grouped, task: Task) -> Grouped:
-        """Fewer rows that mean the same. Shrinking some, and then those with later ones, must equal shrinking all."""
+        """Reduce each user's rows to fewer that mean the same, such as by settling repeats.
+
+        Shrinking some rows, and then those together with later ones, must equal shrinking all at once.
+        """
 
     @property
     def keys(self) -> int:
@@ -87,6 +97,7 @@ class ByUser(Job[list[StoredBlock]]):
                         task.emit(key, rows.part(first, last))
 
     def _grouped(self, share: list[StoredBlock], known: pa.Array) -> Grouped:
+        """Some blocks' rows by user, with each item as its position in ``known``."""
         blocks = [stored.read() for stored in share]
         users, keys = number(joined_ids([block.arrow("users") for block in blocks], self.parsed.user_type))
         items = positions(joined_ids([block.arrow("items") for block in blocks], self.parsed.item_type), known)
@@ -107,9 +118,13 @@ class ByUser(Job[list[StoredBlock]]):
         return Grouped(users, offsets, columns)
 
     def gathered(self, blocks: Iterable[Block], task: Task) -> Iterator[Grouped | None]:
-        """The rows in the window, then those before it. They are shrunk as they come, since one user may have most."""
+        """A reducer's rows, shrunk: first those in the window and then those before it, or None where there are none.
+
+        They are shrunk as they come, since one user may have most of them.
+        """
         held: dict[bool, list[Block]] = {True: [], False: []}
-        sizes, limits = dict.fromkeys(held, 0), dict.fromkeys(held, self.task_bytes // _COPIES)
+        sizes = dict.fromkeys(held, 0)
+        limits = dict.fromkeys(held, self.task_bytes // _COPIES)
         for block in blocks:
             side = "ratings" in block
             if sizes[side] > limits[side]:
@@ -124,8 +139,10 @@ class ByUser(Job[list[StoredBlock]]):
             yield self.shrink(self._merged(held.pop(side)), task) if sizes[side] else None
 
     def _merged(self, blocks: list[Block]) -> Grouped:
+        """The mappers' blocks as one, in which each user appears once."""
         users, keys = number(joined_ids([block.arrow("users") for block in blocks], self.parsed.user_type))
-        (lengths,), columns = Block.concatenate(blocks, "lengths"), {}
+        (lengths,) = Block.concatenate(blocks, "lengths")
+        columns = {}
         for name in ("items", *self.carried):
             if name in blocks[0]:
                 offsets, columns[name] = merge_runs(keys, lengths, len(users), Block.concatenate(blocks, name)[0])

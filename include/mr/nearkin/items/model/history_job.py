@@ -47,9 +47,11 @@ class MakeHistories(ByUser):
             task.emit(key, Block(nothing=np.empty(0)))
 
     def reduce(self, key: int, blocks: Iterable[Block], task: Task) -> Note:
-        users, histories = pa.nulls(0, self.parsed.user_type), Histories.empty(0)
+        users = pa.nulls(0, self.parsed.user_type)
+        histories = Histories.empty(0)
         if rows := next(self.gathered((block for block in blocks if "users" in block), task)):
-            count, users = len(rows.columns["items"]), rows.users
+            count = len(rows.columns["items"])
+            users = rows.users
             absent: dict[str, Array] = {"times": np.zeros(count, np.int64), "events": np.zeros(count, np.uint16)}
             histories = Histories(rows.offsets, **absent | rows.columns)
         if self.vectors is not None:
@@ -77,8 +79,10 @@ def make_histories(
     context: Context[JobSettings], parsed: Parsed, index: Work, vectors: Work | None, prefix: str = HISTORIES
 ) -> dict[int, Location]:
     """Each partition's file, by its key. Without ``vectors``, an item that the index lacks is ``ABSENT``."""
-    parsed, budget = replace(parsed, blocks=[one for one in parsed.blocks if not one.before_window]), context.budget
+    parsed = replace(parsed, blocks=[one for one in parsed.blocks if not one.before_window])
+    budget = context.budget
     files = {partition_key(file): file for file in vector_files(vectors)} if vectors else None
-    partitions, mappers = index.facts["user_partitions"], budget.partitions_for(parsed.working_bytes)
+    partitions = index.facts["user_partitions"]
+    mappers = budget.partitions_for(parsed.working_bytes)
     job = MakeHistories(parsed, index.file(INDEX), partitions, mappers, budget.task_bytes, files, prefix)
     return {key: context.file(f"{prefix}{key:06d}") for key, saved in sorted(context.run(job).reduced.items()) if saved}

@@ -13,9 +13,11 @@ from nearkin.items.model.vectors import in_item_order
 from nearkin.kernels.sparse import Rows
 
 DAY = 86_400 * 10**9
+"""In nanoseconds, as all times here are."""
 
 
 def weighted(ratings: Array, weight: str) -> Array:
+    """What each rating counts as under the setting ``weight``: itself, its signed ln(1 + |rating|), or 1."""
     if weight == "binary":
         return np.ones(len(ratings), np.float32)
     if weight == "log":
@@ -25,17 +27,24 @@ def weighted(ratings: Array, weight: str) -> Array:
 
 
 def decay(times: Array, now: int, half_life: float) -> Array:
-    """A time after ``now``, which a day's folder may hold, counts as now."""
+    """The factor for each time's age, which halves every ``half_life`` days.
+
+    A time after ``now``, which a day's folder may hold, counts as now.
+    """
     ages = (np.float64(now) - times).clip(0) / DAY
     factors: Array = np.exp2(-ages / half_life)
     return factors
 
 
 def steps_back(offsets: Array, times: Array) -> Array:
-    """For each of users' entries: at how many later times its user has entries. Rows of one time have no order."""
+    """For each of users' entries, the number of distinct later times at which its user has entries.
+
+    So rows of one time have no order among them.
+    """
     owners = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
     order = np.lexsort((times, owners))
-    ranks, steps = np.cumsum(np.diff(times[order], prepend=0) != 0), np.empty(len(times), np.float32)
+    ranks = np.cumsum(np.diff(times[order], prepend=0) != 0)
+    steps = np.empty(len(times), np.float32)
     steps[order] = ranks[offsets[1:][owners] - 1] - ranks
     return steps
 
@@ -55,12 +64,14 @@ def for_scoring(vectors: Block, model: Model, order: Array | None = None) -> Row
 
 @dataclass(frozen=True)
 class Preferences:
+    """One partition's weighted ratings, with what a model needs of their times."""
+
     ratings: Rows
-    """A row a user."""
+    """A row of items and weighted ratings for each user."""
     decays: Array | None
-    """For each rating, if the model has a half-life."""
+    """Each rating's ``decay``, if the model has a half-life."""
     steps: Array | None
-    """For each rating, if the model follows their order."""
+    """Each rating's ``steps_back``, if the model follows their order."""
 
     @classmethod
     def of(cls, vectors: Block, model: Model, now: int | None) -> Self:

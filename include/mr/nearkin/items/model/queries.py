@@ -51,7 +51,9 @@ class Queries:
     """
 
     def __init__(self, histories: Histories, traits: Traits) -> None:
-        self.traits, self.histories, self.count = traits, histories, histories.height
+        self.traits = traits
+        self.histories = histories
+        self.count = histories.height
         is_evidence = histories.events < EARLIER
         self.rows = histories if is_evidence.all() else histories.where(is_evidence)
         """Every row that is evidence, repeats too, the oldest first."""
@@ -64,15 +66,18 @@ class Queries:
             self._merge()
 
     def _merge(self) -> None:
-        rows, events = self.rows, self.traits.events
+        rows = self.rows
+        events = self.traits.events
         self._owners = np.repeat(np.arange(self.count), rows.lengths)
         cells = self._owners << 32 | rows.items
         order = np.argsort(cells, kind="stable")
         is_last = np.append(np.diff(cells[order]) != 0, True)[: len(order)]
         entries = (np.cumsum(is_last) - is_last).astype(np.uint32)
-        self._last_rows, self._entry_of_row = order[is_last], np.empty(len(order), np.int64)
+        self._last_rows = order[is_last]
+        self._entry_of_row = np.empty(len(order), np.int64)
         self._entry_of_row[order] = entries
-        offsets, ratings = rows.offsets.copy(), rows.ratings[order].astype(np.float64)
+        offsets = rows.offsets.copy()
+        ratings = rows.ratings[order].astype(np.float64)
         marks = events.marks[rows.events[order]] if len(events.names) > 1 else NO_MARKS
         kept = merge_repeats(offsets, entries, ratings, rows.times[order], marks, len(order), self.traits.adds_repeats)
         self.ratings = Rows(offsets, rows.items[self._last_rows], ratings[:kept])

@@ -25,7 +25,10 @@ _GLANCE = 1000
 
 @dataclass(frozen=True)
 class Columns:
-    """The columns of consecutive items, each by rank and without the item itself, unless owned items are kept."""
+    """The neighbours of consecutive items. An item's *column* is its list of them, the most similar first.
+
+    Item i's is ``neighbours[offsets[i]:offsets[i + 1]]``. It lacks the item itself, until ``with_own`` adds that.
+    """
 
     offsets: Array
     neighbours: Array
@@ -39,14 +42,16 @@ class Columns:
 
 
 def with_own(chunk: Columns, first_item: int) -> Columns:
-    """Each item first in its own column, so that it can be recommended again."""
-    starts, count = chunk.offsets[:-1], len(chunk.own)
+    """The same columns with each item first in its own, so that it can be recommended again."""
+    starts = chunk.offsets[:-1]
+    count = len(chunk.own)
     neighbours = np.insert(chunk.neighbours, starts, np.arange(first_item, first_item + count))
     similarities = np.insert(chunk.similarities, starts, chunk.own)
     return Columns(chunk.offsets + np.arange(count + 1), neighbours, similarities, chunk.own)
 
 
 def require_disk(context: Context[RecommendSettings], pairs: int) -> None:
+    """Refuse the run if the output lacks room for this many pairs of neighbours."""
     what = f"Up to {pairs:,} pairs of neighbours"
     context.require_disk(pairs * _DISK_BYTES_PER_NEIGHBOUR, what, "Lower --neighbours, or make room.")
 
@@ -61,12 +66,14 @@ class Shown:
 def write_columns(
     chunks: Iterable[Columns], first_item: int, index: Location, holds_own: bool, shown: Shown | None, task: Task
 ) -> Note:
-    """Notes the first item, and the type that holds every similarity.
+    """Write the columns of the items from ``first_item`` on to the task's work, and to the table if ``shown``.
 
-    With ``holds_own``, an item is its own neighbour of rank 0.
+    Returns the first item, and the name of the narrowest type that holds every similarity. With ``holds_own``, an item
+    is its own neighbour of rank 0.
     """
     ids = Block.from_bytes(task.side_input(index)).arrow("items")
-    number_type, start = np.dtype(np.uint16), first_item
+    number_type = np.dtype(np.uint16)
+    start = first_item
     with task.create(f"{COLUMNS}{task.number:06d}") as work, ExitStack() as opened:
         table = shown and opened.enter_context(columns_table(shown.table, ids, task))
         for chunk in chunks:
@@ -85,7 +92,7 @@ def write_columns(
 
 
 def _narrowest(similarities: Array) -> Array:
-    """Most counts fit 16 bits, and then twice as many columns fit the cache."""
+    """The similarities in the smallest type that loses nothing. Most counts fit 16 bits, which spares the cache."""
     if len(similarities) > _GLANCE and _narrowest(similarities[:_GLANCE]).dtype == np.float64:
         return similarities
     with np.errstate(invalid="ignore"):
@@ -94,6 +101,7 @@ def _narrowest(similarities: Array) -> Array:
 
 
 def read_columns(files: Iterable[Location]) -> Iterator[Columns]:
+    """The chunks that ``write_columns`` stored in these files, in order."""
     for file in files:
         for block in Block.read_all(file.view()):
             yield Columns(block["offsets"], block["neighbours"], block["similarities"], block["own"])

@@ -39,7 +39,10 @@ _ROWS = ("offsets", "items")
 
 @dataclass(frozen=True)
 class StoreTerms(Job[tuple[str, Model]]):
-    """The first task also stores the users' items, and cuts the items into ranges that cost about the same."""
+    """Stores each model's item statistics and users' terms, and solves EASE. There is a task for each model.
+
+    The first task also stores the users' items. Each notes ranges of items that cost about the same.
+    """
 
     vectors: list[Location]
     models: Mapping[str, Model]
@@ -52,7 +55,8 @@ class StoreTerms(Job[tuple[str, Model]]):
         return list(self.models.items())
 
     def map(self, split: tuple[str, Model], task: Task) -> Note:
-        prefix, model = PACKED + split[0], split[1]
+        prefix = PACKED + split[0]
+        model = split[1]
 
         def read() -> Iterator[Preferences]:
             for file in self.vectors:
@@ -79,13 +83,15 @@ class StoreTerms(Job[tuple[str, Model]]):
         if not task.number:
             task.save(POPULARITY, Block(order=by_popularity(statistics.recent), recent=statistics.recent))
             self._write_rows(statistics.places, task)
-        users, reached = statistics.users, np.minimum(statistics.visits, self.item_count)
+        users = statistics.users
+        reached = np.minimum(statistics.visits, self.item_count)
         by_memory = -(-int(users.sum()) // self.most_ratings_per_partition)
         cuts = {*even_cuts(statistics.visits + _ENTRY_COST * reached, self.partitions), *even_cuts(users, by_memory)}
         most = int(np.minimum(reached, model.kept_of(self.item_count)).sum())
         return {"cuts": sorted(cuts), "most_neighbours": most, "number_types": number_types}
 
     def _write_rows(self, places: Array, task: Task) -> None:
+        """Write all users' items as one set of sparse rows, with each item replaced by its entry in ``places``."""
         with task.create(PACKED + "offsets") as offsets_file, task.create(PACKED + "items") as items_file:
             written = 0
             offsets_file.write(np.int64(0).tobytes())
@@ -96,26 +102,30 @@ class StoreTerms(Job[tuple[str, Model]]):
 
 
 def _none_of(part: Preferences) -> Preferences:
+    """A partition with no users and the same types, from which the terms' type is known without computing them."""
     return Preferences(part.ratings.part(0, 0), None if part.decays is None else part.decays[:0], part.steps)
 
 
 @dataclass(frozen=True)
 class StoredTerms:
+    """The files that ``StoreTerms`` wrote for one model, from which a reducer computes neighbours."""
+
     model: Model
     user_count: int
     files: dict[str, Location]
     number_types: dict[str, str]
+    """The type in which each measure's terms are stored, by the measure's name."""
 
     def columns(self, first: int, raters: Rows, task: Task) -> Iterator[Columns]:
-        model, raters = self.model, raters.with_values(weighted(raters.values, self.model.weight))
+        """The columns of the items from ``first`` on, in chunks. ``raters`` has a row of users and ratings an item."""
+        model = self.model
+        raters = raters.with_values(weighted(raters.values, self.model.weight))
         stored = cache(lambda name: task.side_input(self.files[name]))
         statistics = ItemStatistics.from_block(Block.from_bytes(stored("statistics")))
         item_count = len(statistics.users)
         neighbours = Neighbours(model, statistics, self.user_count, Accumulator(item_count), task.heartbeat)
-        starts, items = (
-            np.frombuffer(stored("offsets"), np.int64),
-            np.frombuffer(stored("items"), statistics.places.dtype),
-        )
+        starts = np.frombuffer(stored("offsets"), np.int64)
+        items = np.frombuffer(stored("items"), statistics.places.dtype)
 
         def measured(start: int, stop: int, name: str) -> Rows:
             terms = Rows(starts, items, np.frombuffer(stored(name), self.number_types[name]))
@@ -135,14 +145,13 @@ class StoredTerms:
 def store_terms(
     context: Context[RecommendSettings], models: Mapping[str, Model]
 ) -> tuple[dict[str, StoredTerms], list[int]]:
-    """Each model's terms, and where the ranges of items start and end."""
-    vectors, budget = context.work("user_vectors"), context.budget
+    """Run ``StoreTerms``. Returns each model's files, by name, and the item numbers that bound the ranges."""
+    vectors = context.work("user_vectors")
+    budget = context.budget
     item_count = context.work("item_index").facts["items"]
     budget.require(item_count * item_statistics.BYTES_PER_ITEM, f"Comparing {item_count:,} items")
-    tasks, most = (
-        range_count(budget, vectors.counters["RATINGS"] * _BYTES_PER_RATING),
-        budget.task_bytes // _BYTES_PER_RATING,
-    )
+    tasks = range_count(budget, vectors.counters["RATINGS"] * _BYTES_PER_RATING)
+    most = budget.task_bytes // _BYTES_PER_RATING
     notes = context.run(StoreTerms(vector_files(vectors), models, vectors.facts["now"], item_count, tasks, most)).mapped
     require_disk(context, sum(note["most_neighbours"] for note in notes))
     stored = {}
@@ -156,6 +165,8 @@ def store_terms(
 
 @dataclass(frozen=True)
 class SumTerms(ByItemRange):
+    """Computes and writes the neighbours of each range of items, from one model's stored terms."""
+
     needs_ratings = True
     index: Location
     terms: StoredTerms
@@ -170,14 +181,15 @@ class SumTerms(ByItemRange):
 
 
 def run_jobs(context: Context[RecommendSettings], model: Model, shown: Shown | None) -> list[Note]:
-    """The notes of the tasks that wrote the columns."""
+    """Compute and write all items' neighbours under a model. Returns the notes of the tasks that wrote them."""
     index = context.work("item_index")
     if model.similarity == "ease":
         from nearkin.items.similarity.ease import bytes_needed
 
         item_count = index.facts["items"]
         count = min(model.ease_items, item_count)
-        needed, remedy = bytes_needed(count, model.kept_of(count)), "Raise --memory, or lower --ease-items."
+        needed = bytes_needed(count, model.kept_of(count))
+        remedy = "Raise --memory, or lower --ease-items."
         context.budget.require(needed, f"EASE over {count:,} items", alone=True, remedy=remedy)
         if count < item_count:
             context.tell(f"EASE covers the {count:,} most popular of {item_count:,} items; rp3beta serves the rest.")

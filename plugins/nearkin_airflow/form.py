@@ -13,7 +13,7 @@ REPLACE_RESULT = "replace_result"
 _LEADING = ("day", "similarity", "top", "nearest", "groups", "window_days")
 _REPLACE_HELP = (
     "A run with changed settings is an experiment, with its own output. Turn this on to replace the pipeline's "
-    "result instead."
+    "result instead. A backfill starts only with “Override parameters on existing runs” ticked, above."
 )
 _HELP = {
     "day": "The day to compute. If empty, yesterday for a pipeline with a schedule, and no day for one without. "

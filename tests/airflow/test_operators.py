@@ -137,6 +137,8 @@ def test_after_a_rollback_the_export_takes_the_withdrawn_rows_out(root, nearkin)
     nearkin("rollback", root / "results/near")
     runs[1].execute("export")
     assert users_in(root / "all.csv") == 4
+    with pytest.raises(AirflowFailException, match="withdr"):
+        runs[1].execute("publish")
     runs[1].execute("export_daily")
     assert [file.name for file in root.glob("2026-*.csv")] == ["2026-03-01.csv"]
 
@@ -171,6 +173,16 @@ def test_a_mistake_fails_at_once_and_is_recorded_as_one(root, conf, cause):
         run.execute("wait_for_input")
     assert Purpose(**run.xcom["wait_for_input"][PURPOSE_KEY]) == Purpose("mistake")
     run.dag.on_failure_callback(run.context("wait_for_input"))
+    assert SENT == []
+
+
+def test_a_day_before_every_row_of_one_file_is_a_mistake_too(root):
+    (root / "orders.csv").write_text("user,item,time\n1,2,2026-03-01 10:00\n2,2,2026-03-01 11:00\n")
+    run = Run(root, "shop", day="2025-03-01")
+    with pytest.raises(AirflowFailException, match="later than 2025-03-01"):
+        run.execute("wait_for_input", "plan", "read_ratings")
+    assert run.xcom["read_ratings"][PURPOSE_KEY]["kind"] == "mistake"
+    run.dag.on_failure_callback(run.context("read_ratings"))
     assert SENT == []
 
 

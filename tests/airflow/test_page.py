@@ -160,7 +160,7 @@ def test_the_heading_agrees_with_the_figures_below_it(root, tmp_path, monkeypatc
     output = tmp_path / "results/books"
     served = len({row["user"] for row in rows_of(output / f"recommendations/dt={DAYS[1]}")})
     assert served > manifest_of(output).counters["user_vectors"]["USERS"]
-    assert f"for {served} of " in Visitor().open("books").text()
+    assert f"for {served} of {served} users" in Visitor().open("books").text()
     (tmp_path / "gone.txt").write_text(f"{USER}\n")
     nearkin("erase", output, "--users", tmp_path / "gone.txt")
     page = Visitor().open("books").text()
@@ -242,7 +242,8 @@ def test_the_overview_shows_how_lists_did_and_what_a_run_chose(visitor, root):
     assert "Predicting the next day not measured yet" in visitor.open("books").text()
 
     signals = manifest_of(root / "experiments/books/ranked").stages["learn_ranker"].reported["signals"]
-    shown = {name.split()[0]: share for name, share, _ in visitor.open("books", experiment="ranked").rows("ranker")[1:]}
+    rows = visitor.open("books", experiment="ranked").all("table/tr", "ranker")
+    shown = {name.text.strip(): words(share) for name, share, _ in rows}
     assert shown == {name: f"{share:.1%}" for name, share in signals.items() if share} != {}
 
     model = manifest_of(root / "experiments/books/auto").stages["tune"].reported["model"]

@@ -172,7 +172,7 @@ def test_the_form_leads_with_a_few_settings_and_folds_all_the_others(shop, name,
     deployment = Deployment(name, shop.config)
     form = deployment.form()
     assert [name for name in form if "section" not in form.get_param(name).schema] == leading == [*form][: len(leading)]
-    assert {*form} == {*deployment.pipeline.settings.offered(), "replace_result"} - {"database"}
+    assert {*form} == {*deployment.pipeline.settings.offered(), "replace_result"} - {"database", "signal"}
     assert [*dict.fromkeys(form.get_param(name).schema.get("section") for name in form)][-1] == "Housekeeping"
 
 

@@ -39,7 +39,7 @@ class ExportOperator(NearkinOperator):
             target = site.locate(site.under_root(fill_day(wanted.to, day)))
             if handoff.day in Output(output).days():
                 return export(Result.open(output, handoff.day), target, table=wanted.table, form=wanted.format)
-            if handoff.day not in {one.day for one in Kept.read(Output(output)).withdrawn}:
+            if handoff.day not in Kept.read(Output(output)).withdrawn_days:
                 raise AirflowSkipException(f"The result of {handoff.day} has expired. {target} was left alone.")
             if (entry := target.stat()) and not entry.is_folder:
                 target.remove()

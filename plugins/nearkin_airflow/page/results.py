@@ -52,7 +52,7 @@ class Results:
     @cached_property
     def withdrawn_days(self) -> set[str]:
         """Those whose last result a rollback took back. An empty one stands for a result with no day."""
-        return {one.day or "" for one in Kept.read(self.output).withdrawn}
+        return {day or "" for day in Kept.read(self.output).withdrawn_days}
 
     def damaged(self, days: Iterable[str]) -> set[str]:
         """The days whose result can't be read whole. A check stands for a while, or until its day is opened."""

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from nearkin.contract.context import Context, Facts, Inspection, Record
 from nearkin.contract.inputs import InputFile
-from nearkin.errors import InputError
+from nearkin.errors import BeforeInputError, InputError
 from nearkin.formats.columns.ratings import Choices, RatingsFile
 from nearkin.formats.conditions import parse_conditions
 from nearkin.ingest.events.kinds import EventKinds
@@ -43,6 +43,8 @@ def run(context: Context[EventSettings]) -> Facts:
     if not context.counter("ROWS_READ"):
         name, until = settings.table or ", ".join(settings.input), f" up to {settings.day}" if settings.day else ""
         raise InputError(f"The input {name} is empty: it has no rows of ratings{until}.")
+    if context.counter("ROWS_AFTER_DAY") == context.counter("ROWS_READ"):
+        raise BeforeInputError(f"Every row of the input is later than {settings.day}. Check --day.")
     if not context.counter("ROWS_USED"):
         causes = " and ".join(cause for counter, cause in _CAUSES.items() if context.counter(counter))
         raise InputError(f"None of the input's {context.counter('ROWS_READ'):,} rows is left to use. Check {causes}.")

@@ -43,6 +43,8 @@ class Contents:
     """The names of the columns that hold users' ids, in whichever table."""
     id_columns: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """For each kind of id, such as ``user``: a table and the column of such ids by which it is sorted."""
+    user_blocks: tuple[str, ...] = ()
+    """How the names start of the parts that are a block of ``users``, with their entries by ``offsets``."""
     drawings: tuple[str, ...] = ()
     """The tables that show users without naming them, such as images."""
     user_reports: tuple[str, ...] = ()

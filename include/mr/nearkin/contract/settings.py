@@ -135,17 +135,15 @@ class JobSettings(BaseModel):
         6, gt=0, description="Refuse a stage that is estimated to take longer than this."
     )
 
-    force: Annotated[bool, GUARDS] = Field(
-        False, description="Publish even a result that is empty, or far smaller than the last."
-    )
+    force: Annotated[bool, GUARDS] = Field(False, description="Publish even a result that a guard refuses.")
     min_users_share: Annotated[float, GUARDS] = Field(
-        0.5, ge=0, le=1, description="Refuse a result that serves less than this share of the last one's users."
+        0.5, ge=0, le=1, description="Refuse a result that serves less than this share of the usual users."
     )
     min_rows_share: Annotated[float, GUARDS] = Field(
-        0.5, ge=0, le=1, description="Refuse a result made from less than this share of the last one's input rows."
+        0.5, ge=0, le=1, description="Refuse a result made from less than this share of an input's usual rows."
     )
     guard_from: Annotated[int, GUARDS] = Field(
-        100, ge=1, description="Apply those two shares only if the last result had this many users, or rows."
+        100, ge=1, description="Judge only results that usually have this many users, or rows."
     )
 
     keep_work_hours: Annotated[float, HOUSEKEEPING] = Field(

@@ -31,5 +31,6 @@ CONTENTS = Contents(
     ("user", "item"),
     _figures,
     user_columns=("user",),
+    user_blocks=("histories-", "latest"),
     id_columns={"user": ("recommendations", "user"), "item": ("similar_items", "item")},
 )

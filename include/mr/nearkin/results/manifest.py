@@ -19,6 +19,8 @@ class TableManifest:
     fingerprint: str
     columns: dict[str, str]
     parts: dict[str, int]
+    checksums: dict[str, str] = field(default_factory=dict)
+    """Of the parts, if they are arrays that a reader maps into memory, and that can't show damage by themselves."""
 
 
 def table_key(task: str, fingerprint: str, name: str) -> str:

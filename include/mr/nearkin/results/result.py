@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from nearkin.contract.checksums import checksum
 from nearkin.contract.context import Inspection
 from nearkin.errors import InputError, NearkinError
 from nearkin.formats.ids import spell_id
@@ -88,7 +89,7 @@ class Result:
                 return None
 
         folder, data = self._in_folder(table, attempt)
-        if data is None:
+        if data is None or checksum(data) != self.manifest.tables[table].checksums[name]:
             raise DamagedResultError(folder / name, "is missing" if data is None else "is damaged")
         return data
 

@@ -10,6 +10,7 @@ from hashlib import sha256
 
 import pyarrow as pa
 
+from nearkin.contract.checksums import file_checksum
 from nearkin.contract.contents import Contents
 from nearkin.formats.digests import Digests, add_digests
 from nearkin.results.current import table_folder
@@ -141,7 +142,8 @@ class _Erasure:
             fingerprint = sha256(key.encode() + self._version).hexdigest()[:24]
             with self._swaps.new_table(table_key(table.task, fingerprint, name), result.manifest.day) as draft:
                 parts = self._scrubber.rewrite(result, name, traces, draft)
-            table = replace(table, fingerprint=fingerprint, parts=parts)
+                checksums = {part: file_checksum(draft / part) for part in traces.parts & table.checksums.keys()}
+            table = replace(table, fingerprint=fingerprint, parts=parts, checksums=table.checksums | checksums)
             self._erased.rows[name] += traces.rows
         self._rewritten[key] = table, traces
         return table, traces

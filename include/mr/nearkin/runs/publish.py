@@ -158,4 +158,5 @@ def _table(work: Work, name: str, folder: Location) -> TableManifest:
     if first := next((part for part in parts if part.endswith(".parquet")), None):
         with (folder / first).open() as file:
             columns = {column.name: str(column.type) for column in pq.ParquetFile(file).schema_arrow}
-    return TableManifest(work.manifest.task, work.manifest.fingerprint, columns, parts)
+    checksums = {} if columns else {part: work.manifest.checksums[f"{name}/{part}"] for part in parts}
+    return TableManifest(work.manifest.task, work.manifest.fingerprint, columns, parts, checksums)

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nearkin.arrays import Array, to_arrow, to_numpy
+from nearkin.arrays import Array, offsets_of, to_arrow, to_numpy
+from nearkin.contract.block import Block
 from nearkin.contract.contents import Contents
 from nearkin.formats.digests import Digests
 from nearkin.formats.matching import keys_of, text_array
@@ -21,6 +22,8 @@ from nearkin.results.manifest import StageManifest
 from nearkin.results.result import Result
 from nearkin.results.user_ids import user_columns
 from nearkin.storage import Location
+
+_BY_USER = ("users", "offsets")
 
 
 @dataclass
@@ -64,13 +67,18 @@ class Scrubber:
         return replace(stage, messages=messages, reported=stage.reported | gone)
 
     def traces(self, result: Result, table: str) -> Traces:
-        """Search a table for erased users: in its columns of ids, or in the reasons if it is one of set-aside rows."""
+        """Search a table for erased users: in its columns of ids, its blocks of users, or its set-aside rows."""
         found = Traces()
         columns = user_columns(result, self.contents, table)
         is_text = all(name.endswith(".csv") for name in result.manifest.tables[table].parts)
-        for part in result.parts(table) if columns or is_text else ():
-            with result.open_part(table, part.name) as file:
-                rows = self._sift_bad_rows(file)[1] if is_text else self._count(file, columns, found.users)
+        blocks = [name for name in result.manifest.tables[table].parts if name.startswith(self.contents.user_blocks)]
+        for part in result.parts(table) if columns or is_text or blocks else ():
+            rows = 0
+            if part.name in blocks:
+                rows = int(self._erased_in(Block.from_bytes(result.view(table, part.name)), found.users).sum())
+            elif not blocks:
+                with result.open_part(table, part.name) as file:
+                    rows = self._sift_bad_rows(file)[1] if is_text else self._count(file, columns, found.users)
             if rows:
                 found.rows += rows
                 found.parts.add(part.name)
@@ -90,6 +98,8 @@ class Scrubber:
                     (folder / part.name).set_access(access)
                 if part.name not in traces.parts:
                     shutil.copyfileobj(source, sink)
+                elif part.name.startswith(self.contents.user_blocks):
+                    self._block_without(Block.from_bytes(result.view(table, part.name))).write(sink)
                 elif columns:
                     self._write_without(pq.ParquetFile(source), sink, columns, _Ranks() if is_ranked else None)
                 else:
@@ -100,6 +110,19 @@ class Scrubber:
             folder.set_access(access)
         folder.sync()
         return sizes
+
+    def _erased_in(self, block: Block, users: set[str]) -> Array:
+        """A mask of the block's erased users. They are added to ``users``."""
+        ids = block.arrow("users")
+        erased = self.digests.holds(ids) if len(ids) else np.zeros(0, np.bool_)
+        users.update(keys_of(ids.filter(to_arrow(erased))).to_pylist())
+        return erased
+
+    def _block_without(self, block: Block) -> Block:
+        """The same block without the erased users, and without their entries."""
+        stays, lengths = ~self._erased_in(block, set()), np.diff(block["offsets"])
+        entries = {name: block[name][np.repeat(stays, lengths)] for name in block.names if name not in _BY_USER}
+        return Block(users=block.arrow("users").filter(to_arrow(stays)), offsets=offsets_of(lengths[stays]), **entries)
 
     def _count(self, file: BinaryIO, columns: list[str], users: set[str]) -> int:
         """How many rows of a Parquet file name an erased user. Those users are added to ``users``."""

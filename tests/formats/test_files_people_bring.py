@@ -51,7 +51,8 @@ def test_read(run, file, options, shown, said):
 def test_refused_with_remedies_that_work(run, file, cause, remedy, shown):
     assert cause in run.refused("recommend", file)
     assert "--decimal" not in run.said
-    results = {options[1]: run("recommend", file, *options) for options in run.remedies()}
+    weights = ["--events", "read,like"] * (file == "headerless-a.csv")
+    results = {options[1]: run("recommend", file, *options, *weights) for options in run.remedies()}
     assert results[remedy] == (shown or RATED.replace("7", '"Game 7').replace(":", '":'))
 
 

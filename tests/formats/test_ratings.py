@@ -97,7 +97,7 @@ def test_as_people_save_it(tmp_path, content, span_bytes):
     ("content", "option", "settled"),
     [
         (CLEAN.encode("cp1252"), "line 2: not UTF-8.*--encoding", {"encoding": "cp1252"}),
-        (CLEAN.encode("utf-16"), "--encoding utf-16", {"encoding": "utf-16"}),
+        (CLEAN.encode("utf-16-be"), "--encoding", {"encoding": "utf-16-be"}),
         (gzip.compress(CLEAN.encode("utf-16-le")), "--encoding", {"encoding": "utf-16-le"}),
     ],
 )
@@ -270,10 +270,10 @@ def test_a_time_of_day_in_a_column_of_its_own(tmp_path):
 
 
 @pytest.mark.parametrize("missing", ["NA", "NULL", r"\N", "nan"])
-def test_a_missing_value_is_one_only_among_integers(tmp_path, missing):
+def test_a_missing_value_is_a_guest_unless_ids_are_kept_as_written(tmp_path, missing):
     assert read(tmp_path, "1.0,7\n" * 300 + f"{missing},7\n2,7.0\n")[-2:] == [(1, 7), (2, 7)]
     assert read(tmp_path, f"1,7\n{missing},7\n", id_type="string")[-1] == (missing, "7")
-    assert read(tmp_path, f"user,item\nDE,1.0\n{missing},1.5\n") == [("DE", "1.0"), (missing, "1.5")]
+    assert read(tmp_path, f"user,item\nDE,1.0\n{missing},1.5\n") == [("DE", "1.0")]
     with pytest.raises(InputError, match="line 2: the item is missing"):
         read(tmp_path, f"1,7\n1,{missing}\n")
 

@@ -25,7 +25,7 @@ import pytest
 from nearkin.contract.inputs import InputFile
 from nearkin.errors import InputError
 from nearkin.formats.bad_rows import BadRows
-from nearkin.formats.columns.catalogue import Catalogue
+from nearkin.formats.catalogues.catalogue import Catalogue
 from nearkin.formats.text import lines, workbook
 from nearkin.storage import locate
 from tests.formats.expected import CHAIN, ONES, RATED, ROWS, pairs, written
@@ -39,13 +39,15 @@ def saved(write):
     return sink.getvalue()
 
 
-def as_workbook(**sheets):
+def as_workbook(formats=(), **sheets):
     book = openpyxl.Workbook()
     book.remove(book.active)
     for title, rows in sheets.items():
         sheet = book.create_sheet(title)
         for row in rows:
             sheet.append(row)
+        for cell in formats:
+            sheet[cell].number_format = formats[cell]
     return saved(book.save)
 
 
@@ -59,6 +61,10 @@ SAVE = {
     "xz": lambda rows: lzma.compress(as_text(rows)),
     "spaces": lambda rows: b"# made up\n" + as_text(rows[:2], "  ") + b"% more\n\n" + as_text(rows[2:], " "),
     "json": lambda rows: "\n".join(json.dumps(dict(zip(rows[0], row, strict=True))) for row in rows[1:]).encode(),
+    "json array": lambda rows: b"[" + SAVE["json"](rows).replace(b"\n", b",").replace(b":", b":\n") + b"]",
+    "xml": lambda rows: (
+        pd.DataFrame(rows[1:], columns=rows[0], dtype=object).to_xml(index=False, parser="etree").encode()
+    ),
     "json, gzipped": lambda rows: gzip.compress(SAVE["json"](rows)),
     "xlsx": lambda rows: as_workbook(Notes=[["Exported today"]], Rows=[["A title"], [], *rows], Empty=[]),
 }
@@ -77,8 +83,8 @@ def test_every_reader_takes_every_source(run, tmp_path, source):
     assert pairs(run("friends", *options, "--weights", "links=1", "--groups", "none")) == CHAIN
     (tmp_path / "items").write_bytes(save([("name", "sku", "price"), ("Tea", "007", 1.5), ("Jam", 8, 2)]))
     catalogue = Catalogue.read([InputFile(locate(str(tmp_path / "items")), 0, "")])
-    assert catalogue.titles(["007", "8.0", "7"]) == {"007": "Tea", "8.0": "Jam"}
-    assert catalogue.column("PRICE", "--only").to_pylist() == ["1.5", "2"]
+    assert (catalogue.ids.to_pylist(), catalogue.title_name) == (["007", "8"], "name")
+    assert catalogue.column("price").to_pylist() == ["1.5", "2"]
 
 
 @pytest.mark.parametrize("source", ["zstd", "bzip2", "xz", "xlsx"])
@@ -91,7 +97,7 @@ def test_a_file_that_is_cut_short_is_refused(tmp_path, source):
     ("text", "ids", "columns"),
     [
         ("1::Heat (1995)::Crime|Drama\n2::Up::\n", ["1", "2"], {"2": ["Heat (1995)", "Up"], "3": ["Crime|Drama", ""]}),
-        ("item,tags\n1,a|b\n2,c|d\n1,e|f\n", ["2", "1"], {"tags": ["c|d", "e|f"]}),
+        ("item,name,tags\n1,A,a|b\n2,B,c|d\n1,C,e|f\n", ["1", "2"], {"name": ["A", "B"], "tags": ["a|b|e|f", "c|d"]}),
         (",artist,id\n0,x,5.0\n1,x,6.0\n2,y,\n", ["5", "6"], {"artist": ["x", "x"]}),
         ('{"id":1,"tags":["a","b"],"new":true}\n{"id":2}', ["1", "2"], {"tags": ["a|b", ""], "new": ["true", ""]}),
     ],
@@ -100,7 +106,7 @@ def test_catalogues(tmp_path, text, ids, columns):
     (tmp_path / "items").write_text(text)
     catalogue = Catalogue.read([InputFile(locate(str(tmp_path / "items")), 0, "")])
     assert catalogue.ids.to_pylist() == ids
-    assert {name: column.to_pylist() for name, column in catalogue.columns.items()} == columns
+    assert {name: catalogue.column(name).to_pylist() for name in catalogue.names} == columns
 
 
 @pytest.mark.parametrize("chunk_bytes", [40, 1 << 20])
@@ -115,8 +121,8 @@ def test_json_lines_may_nest_and_change_types_and_have_bad_lines(tmp_path, monke
     rows = read(tmp_path, start + "\n".join(late), bad_rows=bad_rows, span_bytes=30_000)
     assert rows == [(1, 2, 3.0)] * 1001 + [(2, 5, 4.5)]
     assert sorted(int(place.split()[-1]) for place, _ in bad_rows.found) == [1004, 1005, 1006, 1008, 1009]
-    with pytest.raises(InputError, match="line 1: 'item' holds several values"):
-        read(tmp_path, '{"user": 1, "item": [1, 2]}\n')
+    with pytest.raises(InputError, match="line 2: 'user' holds several values"):
+        read(tmp_path, '{"user": 1, "item": 2}\n{"user": [1, 2], "item": 2}\n')
     assert read(tmp_path, f'{{"user": {2**70}, "item": 1e3}}\n') == [(str(2**70), "1e3")]
 
 
@@ -210,9 +216,8 @@ OTHERS = {
     "Avro": pl.DataFrame(COLUMNS).write_avro,
     "pickle": lambda sink: pickle.dump(ROWS, sink),
     "NumPy": lambda sink: np.save(sink, ROWS),
-    "JSON array": lambda sink: pd.DataFrame(COLUMNS).to_json(sink, orient="records"),
+    "JSON array": lambda sink: pd.DataFrame(COLUMNS).to_json(sink, orient="values"),
     "not an object on each line": lambda sink: sink.write(json.dumps(COLUMNS, indent=1).encode()),
-    "XML": lambda sink: sink.write(b'<?xml version="1.0"?>\n<rows><row user="1"/></rows>'),
     "web page": lambda sink: sink.write(b"<!DOCTYPE html>\n<p>Not found, sorry</p>"),
     "sqlite:///": lambda sink: sink.write(b"SQLite format 3\0" + bytes(99)),
 }

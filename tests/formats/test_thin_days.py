@@ -53,3 +53,9 @@ def test_words_above_words_are_a_row_only_if_one_comes_again(run):
     assert "from 3 ratings" in run.said
     run("recommend", "cy,ale\n" + rows * 100 + "bo,ale\n")
     assert "(no header)" in run.said
+
+
+def test_a_day_whose_dates_read_two_ways_has_the_order_of_the_others(run, tmp_path):
+    first = written("user,item,date", "{u},{i},31/12/2023 10:0{n}")
+    source = two_days(tmp_path, first, "user,item,date\n4,74,02/01/2024 09:00\n")
+    assert run("recommend", source, *DAYS, "--where", "date<2024-01-03") == ONES + "4\t[72:1.0,73:1.0]\n"

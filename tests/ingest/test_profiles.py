@@ -53,7 +53,7 @@ REFUSED = {
     "a stray word": ("id,x,y\n1,0,0\n2,many,1\n", "line 3: the value of 'x' 'many' is not a number"),
     "a stray word first": ("1,many,0\n2,1,1\n3,1,1\n", "line 1"),
     "mostly missing": ("id,x,y\n1,N/A,0\n2,N/A,1\n3,4,1\n", "line 2"),
-    "money": ("id,x,y\n1,$5,0\n2,$6,1\n", "'$5' is not a number"),
+    "money": ("id,x,y\n1,$5,0\n2,€6,1\n", "'€6' is not a number"),
     "null": (parquet(id=[1, 2], x=[1.0, None]), "row 2: the value of 'x' is missing"),
     "a changed repeat": ("id,x\n7,1\n8,1\n\n7,2\n", "line 5: the id 7 is repeated with other features than at"),
     "totals": ("id,x\n1,2\n2,3\nTotal,5\n", "line 4: the id 'Total' looks like a row of totals"),

@@ -126,7 +126,7 @@ def test_a_dated_catalogue_gives_each_day_its_stock(nearkin, tmp_path):
 
 @pytest.mark.parametrize(
     ("condition", "passing"),
-    [("t=a", [0, 1]), ("t!=a", [2]), ("t=b|c", [1, 2]), ("t!=b|c", [0]), ("t=A", []), ("t=''", [])],
+    [("t=a", [0, 1]), ("t!=a", [2]), ("t=b|c", [1, 2]), ("t!=b|c", [0]), ("t=A", [0, 1]), ("t=''", [])],
 )
 def test_cells_with_several_values(condition, passing):
     cells = Cells.of(pa.array(["a", "b | a|a", "c", "", "|"]))

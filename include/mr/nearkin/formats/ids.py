@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from decimal import Decimal
 from typing import Any
 
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from nearkin.arrays import to_arrow, to_numpy
 from nearkin.contract.settings import IdType
 from nearkin.errors import InputError
-from nearkin.formats.matching import PLAIN_INTEGER, is_bytes, text_array, without_point_zero
+from nearkin.formats.matching import PLAIN_INTEGER, is_bytes, of_type, text_array, without_point_zero
 from nearkin.formats.table import BadValueError
 from nearkin.formats.values import MISSING, is_missing, refuse_nulls, to_text
 
@@ -62,6 +62,15 @@ def with_nulls(column: pa.Array, *, among_integers: bool) -> pa.Array:
     else:
         missing, column = is_missing(column), _without_exponents(without_point_zero(column))
     return pc.if_else(to_arrow(missing), pa.nulls(len(column), pa.string()), column) if missing.any() else column
+
+
+def without(ids: pa.Array, blanks: Collection[str]) -> pa.Array:
+    """The ids with a null for each that is one of these."""
+    if not (blanks and (pa.types.is_string(ids.type) or pa.types.is_integer(ids.type))):
+        return ids
+    typed = of_type(text_array(blanks), ids.type)[0]
+    is_blank = pc.is_in(ids, typed) if len(typed) else None
+    return pc.if_else(is_blank, pa.nulls(len(ids), ids.type), ids) if is_blank and is_blank.true_count else ids
 
 
 def _without_exponents(column: pa.Array) -> pa.Array:

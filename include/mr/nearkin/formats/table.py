@@ -23,6 +23,8 @@ Span = tuple[int, int]
 
 SAMPLE_ROWS = 200
 MOST_FEATURES = 4096
+MOST_COLUMNS = 10_000
+"""Of a file whose rows name their own."""
 WHOLE = 1 << 62
 """As a span's size: don't divide the file."""
 
@@ -49,6 +51,10 @@ Reject = Callable[[BadRowError], None]
 
 def refuse(error: BadRowError) -> NoReturn:
     raise error
+
+
+def too_many_columns(file: object) -> InputError:
+    return InputError(f"{file} has more than {MOST_COLUMNS:,} different keys. Save it with the same few in each row.")
 
 
 def overlook(error: BadRowError) -> None:
@@ -121,8 +127,18 @@ class InputTable(ABC):
         return None
 
     @property
+    def arrays(self) -> Mapping[int, str]:
+        """For each column that lies in an array, that array's name. Its sample has each list's first value."""
+        return {}
+
+    @property
     def may_be_lists(self) -> bool:
         """Whether a row could be a user and several items, as lines with spaces between their values often are."""
+        return False
+
+    @property
+    def has_semicolons(self) -> bool:
+        """Whether they separate the values, as they mostly do where a point groups thousands."""
         return False
 
     def spans(self, span_bytes: int) -> list[Span]:

@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from nearkin.arrays import Array, to_arrow, to_numpy
 from nearkin.errors import InputError
 from nearkin.formats.matching import text_array
+from nearkin.formats.table import SAMPLE_ROWS
 from nearkin.formats.values import converted, refuse_nulls
 
 _DATES = ("%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y", "%Y/%m/%d", "%Y-%m-%d")
@@ -28,7 +29,7 @@ _FAMILIES = [
     ("%a %b %d %H:%M:%S %z %Y", "%a, %d %b %Y %H:%M:%S %z"),
 ]
 _NUMBER = re.compile(r"-?\d+([.,]\d*)?([eE]\+?\d+)?")
-_ISO = re.compile(r"\d{4}[-/]\d\d[-/]\d\d([ T]\d\d[^APMapm]*)?")
+_ISO = re.compile(r"\d{4}[-/]\d\d[-/]\d\d([ T]\d\d[^APMapm]*(?:(?<=[-+]\d{4}) [A-Z]{3,5})?)?")
 _DATE_SHAPE = re.compile(r"\d{1,4}[-/. ]\w{1,9}[-/. ]\d{2}|[A-Za-z]{3,9},? .*\d{4}")
 _COMPACT = re.compile(r"((?:19[7-9]\d|20\d\d)(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:[0-5]\d){0,3})(?:\.0)?")
 _DAY_COUNT = re.compile(r"\d{5}([.,]\d+)?")
@@ -49,22 +50,22 @@ class Times:
 
     @classmethod
     def of(cls, file: object, sample: Sequence[str], chosen: str | None, rest: Iterable[Sequence[str]] = ()) -> Self:
-        """``rest`` is the whole column in batches. It is read only as far as the sample leaves the form open."""
-        if chosen:
-            return (
-                cls("epoch")
-                if chosen == "epoch"
-                else cls("spreadsheet")
-                if chosen == "spreadsheet"
-                else cls("layouts", (chosen,))
-            )
+        """``rest`` is the whole column in batches. It is read only as far as the sample leaves the form open.
+
+        A run has one ``chosen`` form for all its files, so that settles only the doubts that it speaks of.
+        """
         batches = ([value for value in batch if any(map(str.isdigit, value))] for batch in chain([sample], rest))
         filled = next(filter(None, batches), [])
+        if chosen and "%" in chosen and (not filled or any(_parsed(value, [chosen]) for value in filled[:SAMPLE_ROWS])):
+            return cls("layouts", (chosen, *next((family for family in _FAMILIES if chosen in family), ())))
         numbers = list(filter(_NUMBER.fullmatch, filled))
         if numbers and 2 * len(numbers) >= len(filled):
+            if chosen in ("epoch", "spreadsheet"):
+                return cls("epoch" if chosen == "epoch" else "spreadsheet")
             return cls._of_numbers(file, numbers)
-        unusual = _unusual(filled)
+        unusual, ruled_out = _unusual(filled), {"%d": "%m", "%m": "%d"}.get((chosen or "")[:2])
         likely = [family for family in _FAMILIES if any(_parsed(value, family) for value in unusual[:3])]
+        likely = [family for family in likely if family[0][:2] != ruled_out]
         for values in chain([unusual], map(_unusual, batches)):
             # The time of day says nothing of the date's order.
             dates = list({value.split()[0]: value for value in values}.values())
@@ -232,6 +233,8 @@ def _of_iso(column: pa.Array, timezone: str) -> pa.Array:
             column[:1].cast(plain)
             return _of_stamps(column.cast(plain), timezone)
     iso = pc.replace_substring_regex(column, r"^(\d{4})/(\d\d)/(\d\d)", r"\1-\2-\3")
+    # Go writes the zone's name after its offset.
+    iso = pc.replace_substring_regex(iso, r"([-+]\d{4}) (?:[A-Z]{3,5}|[-+]\d+)$", r"\1")
     zoned = to_numpy(pc.match_substring_regex(iso, _ZONED))
     instants = np.empty(len(column), np.int64)
     instants[~zoned] = to_numpy(_of_stamps(iso.filter(to_arrow(~zoned)).cast(pa.timestamp("ns")), timezone))

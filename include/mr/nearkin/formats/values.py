@@ -45,6 +45,9 @@ def to_text(column: pa.Array) -> pa.Array:
     """Any column. A missing value is empty, and a list has its values between bars."""
     if is_bytes(column.type):
         column = as_text(column)
+    if pa.types.is_list(column.type):
+        lists = pa.ListArray.from_arrays(column.offsets, to_text(column.values))
+        return pc.binary_join(lists, text_array(["|"])[0])
     try:
         text = column.cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
@@ -58,6 +61,16 @@ def value_text(value: object) -> str:
     if isinstance(value, dict | bool):
         return json.dumps(value, default=str)
     return "" if value is None else value.hex() if isinstance(value, bytes) else str(value)
+
+
+def is_filled(text: pa.Array) -> Array:
+    return to_numpy(pc.binary_length(text)) > 0
+
+
+def folded(text: pa.Array) -> pa.Array:
+    """Equal for texts that differ only in case, in their spaces, or in how Unicode composes their letters."""
+    spaced = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKD"), r"\s+", " ")
+    return pc.utf8_lower(pc.utf8_upper(pc.utf8_trim_whitespace(spaced)))
 
 
 def is_missing(column: pa.Array) -> Array:

@@ -44,7 +44,8 @@ READ_RATINGS = _stage(
 )
 READ_CATALOGUE = _stage(
     "read_catalogue",
-    "Parses the catalogue, if there is one.",
+    "Parses the catalogue, if there is one. Its id is the column that holds the input's items.",
+    needs=("read_ratings",),
     settings=("catalogue", "catalogue_table", "database", "time_format"),
     volatile=lambda settings: settings.catalogue_table is not None,
 )
@@ -52,7 +53,7 @@ _RULES = _stage(
     "rules",
     "For each item of the catalogue: its title, and whether it is offered, boosted, capped or shelved.",
     needs=("read_catalogue",),
-    settings=("catalogue", "only", "at_most", "boost", "shelves", "timezone", "decimal"),
+    settings=("only", "at_most", "boost", "shelves", "timezone", "decimal", "time_format"),
 )
 
 _MAY_RANK = ("ranker", "similarity", "scoring")

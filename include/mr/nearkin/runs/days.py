@@ -1,13 +1,13 @@
 """Finds a run's input files, and the days among them."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 
 from nearkin.contract.inputs import InputFile
 from nearkin.contract.settings import JobSettings, Source
 from nearkin.errors import BeforeInputError, InputError
+from nearkin.formats.sources.lakes import refuse_parts_of_tables, table_in, table_of_metadata
 from nearkin.results.output import SUCCESS
 from nearkin.runs.pipes import as_file, is_pipe
 from nearkin.runs.retention import today
@@ -17,6 +17,9 @@ DAY_PLACEHOLDER = "{day}"
 # A copy of a whole folder may write its mark a little before its files.
 _COPYING_SECONDS = 60
 _MOST_NAMED_DAYS = 10
+# Hadoop's shell, Flume, browsers and others give a file such a name until it is whole.
+_BEING_COPIED = "._COPYING_"
+_UNFINISHED = (_BEING_COPIED, ".tmp", ".inprogress", ".partial", ".filepart", ".crdownload")
 _FIELDS = {"%Y": r"(?P<year>\d{4})", "%m": r"(?P<month>\d\d?)", "%d": r"(?P<day>\d\d?)"}
 
 
@@ -40,20 +43,22 @@ def fill_day(path: str, day: date | None) -> str:
 def list_source(settings: JobSettings, name: str, locate: Locate) -> Listing:
     """The files of one path setting, by day and then by name. A file named twice is read once."""
     source = settings.sources()[name]
-    listing = Listing()
+    listing, of_parquet = Listing(), []
     for path in settings.paths(name):
         location = locate(fill_day(path, settings.day))
         if not location.exists():
             raise InputError(f"{location} doesn't exist.")
-        if (location / "_delta_log").exists():
-            raise InputError(f"{location} is a Delta table, whose folder also holds deleted rows. Save it as Parquet.")
+        listed = len(listing.files)
         days, strays = _day_folders(location, settings.day_pattern) if source.days else ({}, [])
         listing.follows_day |= bool(days) or DAY_PLACEHOLDER in path
         if days:
             listing.warnings += [f"Left out {stray}: it isn't named like {settings.day_pattern}." for stray in strays]
             _list_days(listing, location, days, source, settings)
         else:
-            listing.files += _files_below(as_file(location, in_process=settings.in_process))
+            _list_files(listing, as_file(location, in_process=settings.in_process))
+        if any(file.location.name.endswith(".parquet") for file in listing.files[listed:]):
+            of_parquet.append(location)
+    refuse_parts_of_tables(of_parquet)
     distinct = {str(file.location.resolved()): replace(file, notation=settings.notation) for file in listing.files}
     listing.files = sorted(distinct.values(), key=lambda file: (file.day or "", str(file.location)))
     return listing
@@ -75,7 +80,7 @@ def awaited(settings: JobSettings, locate: Locate) -> list[Location]:
             elif DAY_PLACEHOLDER not in path:
                 continue
             elif settings.ready == "success" and (entry := location.stat()) and entry.is_folder:
-                location /= SUCCESS
+                location = location if table_in(location, location.entries()) else location / SUCCESS
             if not location.exists():
                 missing.append(location)
     return missing
@@ -101,7 +106,7 @@ def _is_complete(folder: Location, root: Location) -> bool:
     if (mark := (root / SUCCESS).stat()) is None:
         return False
     entries = folder.entries()
-    is_being_written = any(entry.name == "_temporary" for entry in entries) or not entries
+    is_being_written = any(entry.name.endswith(("_temporary", _BEING_COPIED)) for entry in entries) or not entries
     return not is_being_written and all(entry.modified <= mark.modified + _COPYING_SECONDS for entry in entries)
 
 
@@ -123,7 +128,7 @@ def _list_days(
                 f"{folder} is incomplete: it has no {SUCCESS}. Wait for its writer, or give --ready exists if "
                 "your days never get that file."
             )
-        listing.files += _files_below(folder, day.isoformat())
+        _list_files(listing, folder, day.isoformat())
     window = (first + timedelta(step) for step in range((last - first).days))
     if absent := [day.isoformat() for day in window if day not in days]:
         listing.absent_days += absent
@@ -158,21 +163,31 @@ def _day_folders(location: Location, pattern: str) -> tuple[dict[date, Location]
                 strays.append(folder / entry.name)
 
     if (top := location.stat()) and top.is_folder:
+        if table_in(location, location.entries()):
+            return {}, [location]
         walk(location, pattern.split("/"), {})
     return days, strays
 
 
-def _files_below(location: Location, day: str | None = None) -> Iterator[InputFile]:
+def _list_files(listing: Listing, location: Location, day: str | None = None) -> None:
+    """A file, a table, or all that lies below a folder."""
     top = location.stat()
     if top and not top.is_folder:
-        yield InputFile(location, top.size, top.version, day)
+        if location.name.endswith(_BEING_COPIED):
+            listing.warnings.append(f"Left out {location}: by its name, it is still being written.")
+        else:
+            listing.files.append(table_of_metadata(location) or InputFile(location, top.size, top.version, day))
         return
-    for entry in location.entries():
-        if entry.is_hidden:
-            continue
+    if table := table_in(location, entries := location.entries(), day):
+        listing.files.append(table)
+        return
+    # Excel keeps a file named ~$NAME beside a workbook that is open.
+    for entry in (entry for entry in entries if not (entry.is_hidden or entry.name.startswith("~$"))):
         if not entry.size and is_pipe(location / entry.name):
             raise InputError(f"{location / entry.name} is a pipe. Name it by itself, or remove it from its folder.")
-        if entry.is_folder:
-            yield from _files_below(location / entry.name, day)
+        if entry.name.endswith(_UNFINISHED):
+            listing.warnings.append(f"Left out {location / entry.name}: by its name, it is still being written.")
+        elif entry.is_folder:
+            _list_files(listing, location / entry.name, day)
         else:
-            yield InputFile(location / entry.name, entry.size, entry.version, day)
+            listing.files.append(InputFile(location / entry.name, entry.size, entry.version, day))

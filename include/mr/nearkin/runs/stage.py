@@ -22,6 +22,7 @@ from nearkin.contract.settings import JobSettings
 from nearkin.contract.work import Destination, Work, WorkManifest
 from nearkin.engines.local.engine import LocalEngine
 from nearkin.errors import InputError
+from nearkin.formats.sources.lakes import snapshot_of
 from nearkin.results.work import read_work
 from nearkin.runs.fingerprint import fingerprint
 from nearkin.runs.plan import Plan
@@ -229,7 +230,8 @@ class _StageRun(Context[JobSettings]):
             return
         self._input_checked = True
         for source in self._plan.files.keys() & self._stage.settings:
-            files = self._plan.files[source]
+            # A table's snapshot never changes, whatever is committed after it.
+            files = [file for file in self._plan.files[source] if not snapshot_of(file)]
             entries = files[0].location.each(lambda file: file.location.stat(), files) if files else []
             for file, now in zip(files, entries, strict=True):
                 if now is None or (now.size, now.version) != (file.size, file.version):

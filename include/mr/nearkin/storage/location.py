@@ -120,6 +120,10 @@ class Location(ABC):
     def start_sync(self) -> None:  # noqa: B027
         """Let this file start on its way to the disk, so that a later ``sync`` has less to wait for."""
 
+    def store_options(self) -> dict[str, str]:
+        """How a library that is built on Rust's ``object_store`` logs in here. They are secret."""
+        return {}
+
     @property
     def name(self) -> str:
         return str(self).rpartition("/")[2]

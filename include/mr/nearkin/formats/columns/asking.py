@@ -8,16 +8,18 @@ from nearkin.errors import InputError
 from nearkin.formats.columns.columns import Columns
 from nearkin.formats.columns.roles import Positions, Roles
 
-_MOST_CHOICES = 4
+_MOST_CHOICES = 6
 
 
 def ask(columns: Columns, roles: Roles, doubt: str, readings: Iterable[Positions]) -> NoReturn:
     usable = [one for one in readings if {"user", "item"} <= one.keys() and len({*one.values()}) == len(one)]
-    options = (_option(columns, roles, one) for one in usable[:_MOST_CHOICES] or [{"user": 0, "item": 1}])
-    if roles.option:
-        remedy = "\n  ".join(["Say which, as in:", *dict.fromkeys(options)])
-    else:
+    options = dict.fromkeys(_option(columns, roles, one) for one in usable[:_MOST_CHOICES])
+    if not roles.option:
         remedy = f"Keep just two columns: {', '.join(roles.words.values())}."
+    elif options:
+        remedy = "\n  ".join(["Say which, as in:", *options])
+    else:
+        remedy = f"If it has them, name them with {roles.option} user=COLUMN,{roles.words['item']}=COLUMN."
     raise InputError(f"{columns.table.file}: {doubt}. Its first rows are:\n{columns.preview()}\n{remedy}")
 
 

@@ -4,12 +4,15 @@ A role goes to the column whose name speaks most strongly for it, among those wh
 no name speaks for is sought among the columns left. Where two readings remain, the user is asked.
 """
 
+import re
+from collections import defaultdict
 from collections.abc import Callable, Collection
-from itertools import combinations
+from itertools import combinations, islice, product
 
 from nearkin.errors import InputError
 from nearkin.formats.columns.asking import ask
-from nearkin.formats.columns.columns import Columns
+from nearkin.formats.columns.columns import Columns, listed
+from nearkin.formats.columns.evidence import RATING_EVENT, Evidence
 from nearkin.formats.columns.roles import (
     CERTAIN,
     HINTED,
@@ -18,8 +21,10 @@ from nearkin.formats.columns.roles import (
     Positions,
     Roles,
     is_amount,
+    is_event_value,
     is_id,
     is_index,
+    is_label,
     letters_of,
 )
 
@@ -28,48 +33,68 @@ _MOST_CANDIDATES = 12
 
 def by_name(columns: Columns, roles: Roles, same_in_all_files: Collection[str]) -> Positions:
     """A folder's column that is the same in all files is no time: it names the day of a run, not of a row."""
-    found, tie = Positions(), None
+    found, ties, arrays = Positions(), dict[str, list[int]](), columns.table.arrays
     for role in roles.words:
         taken = {
             *found.values(),
             *(at for at, name in enumerate(columns.names) if role == "time" and name in same_in_all_files),
+            *(at for at in arrays if role not in ID_ROLES and arrays[at] != arrays.get(found.get("item", -1))),
         }
         best = _strongest(columns, roles, role, [at for at in range(len(columns.names)) if at not in taken])
         # An event or a basket changes no score by itself, so a doubtful one is only left out.
         if len(best) == 1 or (best and role not in ("event", "basket")):
             found[role] = best[0]
-            tie = tie or (len(best) > 1 and (role, best))
+            ties |= {role: best} if len(best) > 1 else {}
+    _refuse_columns_of_items(columns, roles, found)
     missing = [role for role in ID_ROLES if role not in found]
-    readings = _completions(columns, roles, found, missing) if missing else [found]
-    if "item" in missing and not (len(readings) == 1 and columns.repeats(readings[0]["user"])):
+    completed = _completions(columns, roles, found, missing) if missing else [found]
+    if "item" in missing and not (len(completed) == 1 and columns.repeats(completed[0]["user"])):
         _refuse_matrix(columns, roles)
-    if tie and readings:
-        missing, readings = [tie[0]], [readings[0] | {tie[0]: at} for at in tie[1]]
-    if len(readings) != 1:
-        what = " and the ".join(roles.words[role] for role in missing)
-        could_be = " or ".join(map(columns.label, sorted({one[role] for one in readings for role in missing})))
-        ask(
-            columns,
-            roles,
-            f"the {what} could be {could_be}" if readings else f"no column looks like the {what}",
-            readings,
+    if not completed:
+        ask(columns, roles, f"no column looks like the {' and the '.join(roles.words[role] for role in missing)}", [])
+    choices = islice(product(*ties.values()), _MOST_CANDIDATES)
+    readings = [one | dict(zip(ties, chosen, strict=True)) for chosen in choices for one in completed]
+    if len(readings) > 1:
+        doubts = {role: dict.fromkeys(one[role] for one in readings) for role in (*missing, *ties)}
+        could_be = (
+            f"the {roles.words[role]} could be {' or '.join(map(columns.label, some))}"
+            for role, some in doubts.items()
+            if len(some) > 1
         )
-    return readings[0]
+        ask(columns, roles, ", and ".join(could_be), readings)
+    (reading,) = readings
+    if "item" in missing and columns.width > 2 and roles.option and not roles.between_users:
+        item = reading["item"]
+        if len(columns.evidence[item].values) > 2 and not columns.repeats(item):
+            ask(
+                columns,
+                roles,
+                f"only {columns.label(item)} could be the item, but none of its values repeats",
+                readings,
+            )
+    if "basket" in roles.words.keys() - reading and (basket := _unnamed_basket(columns, reading)) is not None:
+        reading["basket"] = basket
+    if "event" in reading and "rating" not in reading:
+        reading |= _value_of_ratings(columns, roles, reading)
+    return reading
 
 
 def _strongest(columns: Columns, roles: Roles, role: str, free: list[int]) -> list[int]:
     claims = {at: claim for at in free if (claim := _claim(columns, roles, role, at))}
-    strongest = max(claims.values(), default=0)
-    best = [at for at, claim in claims.items() if claim == strongest]
+    by_strength = ([at for at in claims if claims[at] == one] for one in sorted({*claims.values()}, reverse=True))
+    if not (best := next(filter(None, (list(filter(columns.has_values, some)) for some in by_strength)), [])):
+        return []
     if role not in ID_ROLES:
         return [at for at in best if letters_of(columns.names[at]) == roles.words[role]] or best
+    strongest = claims[best[0]]
     if roles.between_users:
         # Both ends of a link may be named like a user, as in left_user_id and right_user_id.
         return best if strongest >= LIKELY else []
     if len(best) == 1 and strongest == CERTAIN:
         return best
-    # A row's own number, such as order_item_id, may look like a name for the role.
-    return list(filter(columns.repeats, best)) or (best if strongest == CERTAIN else [])
+    # A row's or a line's own number, such as order_item_id, may look like a name for the role.
+    best = list(filter(columns.repeats, best)) or (best if strongest == CERTAIN else [])
+    return [at for at in best if role == "user" or not columns.evidence[at].counts_lines] or best
 
 
 def _claim(columns: Columns, roles: Roles, role: str, at: int) -> float:
@@ -85,12 +110,14 @@ def _claim(columns: Columns, roles: Roles, role: str, at: int) -> float:
         return HINTED / 4 if named == CERTAIN or letters_of(name) == "date" else 0
     if role == "event":
         return max(named, HINTED * seen.events) if seen.few else 0
-    fits = named and (seen.numbers if role == "rating" else seen.ids or is_id(name))
+    # Under a name such as "items", small numbers count them.
+    counts = named == HINTED and seen.numbers and name[-1] in "sS" and at not in columns.table.arrays
+    fits = named and (seen.numbers if role == "rating" else (seen.ids or is_id(name)) and not counts)
     return named if named == CERTAIN or fits else 0
 
 
 def _completions(columns: Columns, roles: Roles, found: Positions, missing: list[str]) -> list[Positions]:
-    """The ways to fill the missing roles, in order, from the columns that could be ids."""
+    """The ways to fill the missing roles, in order, from the columns that could be ids. The likeliest come first."""
     names, seen = columns.names, columns.evidence
     # With no column of users, the visit or the order may stand in.
     taken = [at for role, at in found.items() if role != "event" and (role != "basket" or "user" not in missing)]
@@ -98,11 +125,21 @@ def _completions(columns: Columns, roles: Roles, found: Positions, missing: list
     # A second name of the role that is filled, such as item_name beside item_id, isn't the other role.
     filled = [roles.names[role] for role in ID_ROLES if role in found and not roles.between_users]
     pool = [at for at in pool if not any(one.strength(names[at]) for one in filled)]
-    pool = [at for at in pool if seen[at].ids or is_id(names[at])][:_MOST_CANDIDATES]
+    pool = [at for at in pool if (seen[at].ids or is_id(names[at])) and not (columns.width > 2 and is_label(names[at]))]
+    if missing == ["user"]:
+        pool.sort(key=lambda at: not seen[at].emails)
+    elif missing == ["item"] and columns.width > 2 and not roles.between_users:
+        pool = [at for at in pool if not seen[at].emails]
+        pool = [
+            at for at in pool if not (columns.is_constant(at) or (_is_row_id(names[at]) and not columns.repeats(at)))
+        ]
+    pool = list(islice(filter(columns.has_values, pool), _MOST_CANDIDATES))
     doubts: list[Callable[[int], bool]] = [
         lambda at: at == found.get("event"),
-        lambda at: letters_of(names[at]) in ("id", "row", "rowid"),
+        lambda at: _is_row_id(names[at]),
         lambda at: not (roles.between_users or columns.repeats(at)),
+        lambda at: not roles.between_users and columns.is_constant(at),
+        lambda at: at == found.get("basket") and seen[pool[0]].emails,
     ]
     for is_doubted in doubts:
         if len(pool) > len(missing) and len(rest := [at for at in pool if not is_doubted(at)]) >= len(missing):
@@ -114,10 +151,59 @@ def _completions(columns: Columns, roles: Roles, found: Positions, missing: list
     if roles.between_users:
         linked = [one for one in readings if seen[one["user"]].shares_values(seen[one["item"]])]
         return linked if len(linked) == 1 else readings
-    if len(readings) == 1 and "item" in missing and columns.width > 2 and roles.option:
-        item = readings[0]["item"]
-        return readings if len(seen[item].values) < 3 or columns.repeats(item) else []
     return readings
+
+
+def _is_row_id(name: str) -> bool:
+    return letters_of(name) in ("id", "row", "rowid")
+
+
+def _value_of_ratings(columns: Columns, roles: Roles, found: Positions) -> Positions:
+    """The column of events' values is the rating, if an event such as ``rate`` has one."""
+    named = [at for at, name in enumerate(columns.names) if is_event_value(name) and at not in found.values()]
+    events = columns.further(found["event"]).values if named else []
+    rating = {name for name in set(events) if re.search(RATING_EVENT, name.lower())}
+    filled = [
+        at
+        for at in (named if rating else ())
+        if Evidence(
+            [value for name, value in zip(events, columns.further(at).values, strict=False) if name in rating]
+        ).numbers
+    ]
+    if len(filled) > 1:
+        doubt = f"the rating could be {' or '.join(map(columns.label, filled))}"
+        ask(columns, roles, doubt, [found | {"rating": at} for at in filled])
+    return {"rating": filled[0]} if filled else {}
+
+
+def _unnamed_basket(columns: Columns, found: Positions) -> int | None:
+    """A first column of codes that repeat, each with one user and one time, as the numbers of orders do."""
+    first = columns.evidence[0]
+    if 0 in found.values() or "time" not in found or not (first.ids and first.repeats) or columns.table.arrays:
+        return None
+    if first.emails or is_index(columns.names[0]) or not all(re.search(r"\d", value) for value in first.filled):
+        return None
+    for look in (columns.evidence.__getitem__, columns.further):
+        owners = defaultdict(set)
+        for code, *owner in zip(*(look(at).values for at in (0, found["user"], found["time"])), strict=False):
+            owners[code].add(tuple(owner))
+        if any(len(some) > 1 for code, some in owners.items() if code):
+            return None
+    return 0
+
+
+def _refuse_columns_of_items(columns: Columns, roles: Roles, found: Positions) -> None:
+    """Such as ``item_1``, ``item_2`` and so on."""
+    numbered = defaultdict(list)
+    for at, name in enumerate(columns.names if roles.option and not roles.between_users else ()):
+        if (stem := re.sub(r"\d+", " ", name)) != name and roles.names["item"].strength(stem) > HINTED:
+            numbered[stem].append(at)
+    for some in numbered.values():
+        if len(some) > 1 and found.get("item", some[0]) in some:
+            raise InputError(
+                f"{columns.table.file} has items in several columns: {listed([columns.names[at] for at in some], 4)}. "
+                "Export it with a row for each item of an order."
+            )
 
 
 def _refuse_matrix(columns: Columns, roles: Roles) -> None:

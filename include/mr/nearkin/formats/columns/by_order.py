@@ -6,6 +6,8 @@ from nearkin.formats.columns.asking import ask
 from nearkin.formats.columns.columns import Columns
 from nearkin.formats.columns.roles import ID_ROLES, Positions, Roles
 
+_LEAST_COUNTED_ROWS = 5
+
 
 def by_order(columns: Columns, roles: Roles) -> Positions:
     found, seen = {"user": 0, "item": 1}, columns.evidence
@@ -31,6 +33,10 @@ def by_order(columns: Columns, roles: Roles) -> Positions:
 
 
 def _doubt_of_ids(columns: Columns, roles: Roles) -> str | None:
+    first = columns.evidence[0]
+    counts_rows = first.counts_rows and len(first.values) >= _LEAST_COUNTED_ROWS
+    if counts_rows and columns.width > 2 and not (roles.between_users or columns.repeats(0)):
+        return "its first column only counts the rows"
     for at, role in enumerate(ID_ROLES):
         if not columns.evidence[at].ids or (columns.evidence[at].events and columns.width > 2):
             return f"column {at + 1} doesn't look like {roles.words[role]}s"

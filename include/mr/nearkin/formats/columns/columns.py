@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import takewhile
-from typing import Self
+from typing import NamedTuple, Self
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -13,18 +13,29 @@ import pyarrow as pa
 from nearkin.contract.settings import Header, IdType
 from nearkin.errors import InputError
 from nearkin.formats.columns.evidence import Evidence
-from nearkin.formats.columns.roles import SUGGESTED, Names, letters_of
+from nearkin.formats.columns.headers import has_second_header, starts_with_header
+from nearkin.formats.columns.lists import split_ids
+from nearkin.formats.columns.roles import Names, letters_of
 from nearkin.formats.conditions import Condition
 from nearkin.formats.filters import passes
-from nearkin.formats.ids import are_integers, to_ids, with_nulls
+from nearkin.formats.ids import are_integers, to_ids, with_nulls, without
 from nearkin.formats.matching import text_array
+from nearkin.formats.nested import unnested
 from nearkin.formats.table import WHOLE, Batch, InputTable, Kind, Reject, Span, overlook, refuse
-from nearkin.formats.times import Times, is_date
-from nearkin.formats.values import is_number, to_text
+from nearkin.formats.times import Times
+from nearkin.formats.values import to_text
 
 _PARTITION = re.compile(r"(\w+)=(.*)")
 _ROWS_TO_REPEAT = 100_000
 _NO_VALUE = ("__HIVE_DEFAULT_PARTITION__", "NULL")
+
+
+class Listed(NamedTuple):
+    """The column whose cells list several items, each of which becomes a row."""
+
+    position: int
+    separator: str | None
+    """None for an array."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +46,13 @@ class Columns:
     header: bool
     times: Mapping[int, Times] | None = None
     """How each column of times is written, once the columns are ``settled``."""
+    ids: frozenset[int] = frozenset()
+    """The columns of ids, likewise."""
     integers: frozenset[int] = frozenset()
-    """The columns of text whose ids start as whole numbers, likewise."""
+    """Those of them that are text, and start as whole numbers."""
+    listed: Listed | None = None
+    blanks: Mapping[int, frozenset[str]] = field(default_factory=dict)
+    """What stands for no id in a column, besides an empty cell."""
 
     @classmethod
     def of(cls, table: InputTable, header: Header, chosen: Iterable[str], known: Iterable[Names]) -> Self | None:
@@ -46,9 +62,14 @@ class Columns:
         """
         if table.has_names or header != "auto":
             return cls(table, table.has_names or header == "yes")
-        first = table.first_rows[0]
+        first, known = table.first_rows[0], list(known)
+        if has_second_header(table.first_rows, known):
+            raise InputError(
+                f"{table.file} has a header of two rows: {listed(first)}; and then {listed(table.first_rows[1])}. "
+                "Remove the one that doesn't name the columns."
+            )
         is_named = any(not column.isdecimal() and letters_of(column) in map(letters_of, first) for column in chosen)
-        if (is_header := is_named or _starts_with_header(table.first_rows, list(known))) is not None:
+        if (is_header := is_named or starts_with_header(table.first_rows, known)) is not None:
             return cls(table, is_header)
         ids, below = set(first[:2]), cls(table, header=True)
         recurs = any(not ids.isdisjoint(values) for at in range(len(ids)) for values in below.all_values(at))
@@ -103,25 +124,40 @@ class Columns:
         rows = [row for row in self.table.first_rows if not (self.header and row == self.table.first_rows[0])]
         if position >= self.width:
             return [self.partitions[self.names[position]]] * len(rows)
-        return [row[position] for row in rows if position < len(row)]
+        cells = [row[position] for row in rows if position < len(row)]
+        if self.listed and self.listed.separator and self.listed.position == position:
+            return list(split_ids(text_array(cells), self.listed.separator).flatten().to_pylist())
+        return cells
 
     @cached_property
     def evidence(self) -> list[Evidence]:
         return [Evidence(self.sample(position)) for position in range(len(self.names))]
 
-    def repeats(self, position: int) -> bool:
-        """Whether any value does. A large shop's first rows may repeat no item, so it reads on."""
+    def further(self, position: int) -> Evidence:
+        """From many more rows. A large shop's first ones may repeat no item, or be all of one user."""
         values: list[str] = []
-        for batch in () if self.evidence[position].repeats else self.all_values(position):
+        for batch in self.all_values(position):
             if len(values := values + batch) >= _ROWS_TO_REPEAT:
                 break
-        return self.evidence[position].repeats or Evidence(values).repeats
+        return Evidence(values[:_ROWS_TO_REPEAT])
+
+    def repeats(self, position: int) -> bool:
+        return self.evidence[position].repeats or self.further(position).repeats
+
+    def is_constant(self, position: int) -> bool:
+        return self.evidence[position].constant and self.further(position).constant
+
+    def has_values(self, position: int) -> bool:
+        """In any row of the table, if it has one."""
+        seen = self.evidence[position]
+        return bool(seen.filled or not seen.values) or any(Evidence(some).filled for some in self.all_values(position))
 
     def all_values(self, position: int) -> Iterator[list[str]]:
         """In batches, by reading the table."""
         for span in self.table.spans(WHOLE):
             for batch in self.batches(span, {position: "text"}, overlook):
-                yield to_text(batch.columns[position]).to_pylist()
+                column = batch.columns[position]
+                yield to_text(column.flatten() if pa.types.is_list(column.type) else column).to_pylist()
 
     def preview(self) -> str:
         """The first rows under each column, for a message."""
@@ -139,21 +175,21 @@ class Columns:
             for at in kinds
             if kinds[at] == "time"
         }
-        integers = frozenset(
-            at for at in kinds if kinds[at] == "id" and self._is_text(at) and are_integers(self.sample(at))
-        )
-        settled = replace(self, times=times, integers=integers)
+        ids = frozenset(at for at in kinds if kinds[at] == "id")
+        integers = frozenset(at for at in ids if self._is_text(at) and are_integers(self.sample(at)))
+        settled = replace(self, times=times, ids=ids, integers=integers)
         return replace(settled, table=table.settled(settled._stored(kinds), header=self.header))
 
     def batches(self, span: Span, kinds: Mapping[int, Kind], reject: Reject = refuse) -> Iterator[Batch]:
         added = {at: text_array([self.partitions[self.names[at]]])[0] for at in kinds if at >= self.width}
         for batch in self.table.read(span, self._stored(kinds), header=self.header, reject=reject):
-            yield replace(
-                batch, columns=batch.columns | {at: pa.repeat(value, len(batch)) for at, value in added.items()}
-            )
+            columns = batch.columns | {at: pa.repeat(value, len(batch)) for at, value in added.items()}
+            yield self._unlisted(replace(batch, columns=columns))
 
     def with_nulls(self, position: int, id_type: IdType, column: pa.Array) -> pa.Array:
-        return with_nulls(column, among_integers=position in self.integers and id_type != "string")
+        column = with_nulls(column, among_integers=position in self.integers and id_type != "string")
+        blanks = self.blanks.get(position, ())
+        return without(column, [blank for blank in blanks if id_type != "string" or blank[-1].isdigit()])
 
     def to_ids(self, position: int, id_type: IdType, column: pa.Array) -> pa.Array:
         return to_ids(self.with_nulls(position, id_type, column), id_type, from_text=self._is_text(position))
@@ -162,17 +198,27 @@ class Columns:
         """The rows that pass all. Those that fail one needn't be sound for the next."""
         for at, condition in conditions:
             times, label = (self.times or {}).get(at), f"value {'of' if self.header else 'in'} {self.label(at)}"
-            batch = batch.narrowed(
-                batch.convert(at, label, partial(passes, condition=condition, timezone=timezone, times=times))
-            )
+            test = partial(passes, condition=condition, timezone=timezone, times=times, are_ids=at in self.ids)
+            batch = batch.narrowed(batch.convert(at, label, test))
         return batch
 
+    def _unlisted(self, batch: Batch) -> Batch:
+        if self.listed is None or (position := self.listed.position) not in batch.columns:
+            return batch
+        if self.listed.separator:
+            lists = split_ids(batch.columns[position], self.listed.separator)
+            return unnested(replace(batch, columns=batch.columns | {position: lists}), [position])
+        arrays = self.table.arrays
+        return unnested(batch, [at for at in batch.columns if arrays.get(at) == arrays[position]])
+
     def _is_text(self, position: int) -> bool:
-        return self.table.numeric is None or position >= self.width
+        is_split = self.listed is not None and self.listed.separator is not None and self.listed.position == position
+        return self.table.numeric is None or position >= self.width or is_split
 
     def _stored(self, kinds: Mapping[int, Kind]) -> dict[int, Kind]:
         """Those to read from the file, which must have one to count its rows by."""
         in_words = {at for at, times in (self.times or {}).items() if times.layouts}
+        in_words |= {self.listed.position} if self.listed and self.listed.separator else set()
         return {at: "text" if at in in_words else kind for at, kind in kinds.items() if at < self.width} or {0: "text"}
 
 
@@ -185,41 +231,3 @@ def partitions_of(file: object) -> dict[str, str]:
 def listed(names: Sequence[str], most: int = 12) -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(name[:60] for name in names[:most]) + rest
-
-
-def _starts_with_header(rows: list[list[str]], known: list[Names]) -> bool | None:
-    first, *rest = rows
-    below = [
-        [row[at] for row in rest if at < len(row) and row[at] and row != first] for at in range(min(len(first), 32))
-    ]
-    named = sum(any(names.strength(name) >= SUGGESTED for name in first[:32]) for names in known)
-    if any(is_number(name) or is_date(name) for name in first):
-        # A matrix, or a data frame, may have numbers for its later names.
-        is_label = known[0].strength(first[0]) if first[0] else _are_ascending(first[1:])
-        return bool(is_label) and len(first) > 3 and len({first[0], *below[0]}) > len(below[0])
-    if any(name in column for name in first[:2] for column in below[:2]):
-        return False
-    if named:
-        return True
-    typed = [bool(column) and 2 * sum(map(_is_typed, column[:16])) > len(column[:16]) for column in below]
-    if all(typed) or any(typed[2:]):
-        return True
-    # Unknown names above text ids are a header only if they are unlike every value below in their digits.
-    digits = [(_has_digit(name), {*map(_has_digit, column)}) for name, column in zip(first, below, strict=False)]
-    if any(in_name for in_name, _ in digits):
-        return all(in_name and in_values == {False} for in_name, in_values in digits)
-    if any(name in column for name, column in zip(first, below, strict=False)):
-        return False
-    return any(in_values == {True} for _, in_values in digits) or None
-
-
-def _are_ascending(names: list[str]) -> bool:
-    return all(name.isdecimal() and len(name) < 9 for name in names) and names == sorted({*names}, key=int)
-
-
-def _is_typed(value: str) -> bool:
-    return is_number(value) or is_date(value)
-
-
-def _has_digit(value: str) -> bool:
-    return any(map(str.isdigit, value))

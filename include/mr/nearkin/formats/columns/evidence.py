@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
+from nearkin.formats.matching import text_array, without_point_zero
 from nearkin.formats.times import is_clock, is_date, is_time_number
 from nearkin.formats.values import MISSING, is_number
 
@@ -15,7 +16,10 @@ _EVENT_WORD = re.compile(
     r"|rate|(add|remove)[a-z_ -]*|cart|wish(list)?|buy|purchased?|order(ed)?|checkout|transaction|return|refund)",
     re.IGNORECASE,
 )
+RATING_EVENT = r"(^|[^a-z])(rat(e|ed|ing)|review(ed)?)($|[^a-z])"
+"""Finds, in lower case, the name of an event whose value is a rating."""
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]\d*")
+_EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
 _MOST_EVENTS = 32
 
 
@@ -51,6 +55,10 @@ class Evidence:
         return self._mostly(is_clock)
 
     @cached_property
+    def emails(self) -> bool:
+        return self._mostly(_EMAIL.fullmatch)
+
+    @cached_property
     def events(self) -> bool:
         return self.few and self._mostly(_EVENT_WORD.fullmatch)
 
@@ -70,10 +78,26 @@ class Evidence:
     def repeats(self) -> bool:
         return len(set(self.filled)) < len(self.filled)
 
+    @cached_property
+    def keys(self) -> list[str]:
+        """The values, with whole numbers that a data frame wrote as ``7.0`` as ``7``."""
+        return list(without_point_zero(text_array(self.values)).to_pylist())
+
     @property
     def counts_rows(self) -> bool:
-        numbers = [int(value) for value in self.values if value.isdecimal() and len(value) < 20]
-        return len(numbers) == len(self.values) > 2 and all(second == first + 1 for first, second in pairwise(numbers))
+        return bool(self._counts) and all(second == first + 1 for first, second in pairwise(self._counts))
+
+    @property
+    def counts_lines(self) -> bool:
+        """Whether it counts up and starts again, as the lines of each order do."""
+        counts = self._counts
+        return bool(counts) and counts[0] < 2 and all(then in (counts[0], last + 1) for last, then in pairwise(counts))
+
+    @property
+    def _counts(self) -> list[int]:
+        """The values, if they are several and all whole numbers."""
+        numbers = [int(key) for key in self.keys if key.isdecimal() and len(key) < 20]
+        return numbers if len(numbers) == len(self.values) > 2 else []
 
     def shares_values(self, other: "Evidence") -> bool:
         return not set(self.filled).isdisjoint(other.filled)

@@ -4,9 +4,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from nearkin.errors import InputError
+from nearkin.formats.columns.asking import ask
 from nearkin.formats.columns.by_name import by_name
 from nearkin.formats.columns.by_order import by_order
-from nearkin.formats.columns.columns import Columns, listed
+from nearkin.formats.columns.columns import Columns, Listed, listed
+from nearkin.formats.columns.guests import blanks_of
+from nearkin.formats.columns.lists import may_list_ids, separator_of_ids
 from nearkin.formats.columns.ratings import Choices, RatingsFile
 from nearkin.formats.columns.roles import CERTAIN, Positions, Roles
 from nearkin.formats.table import InputTable
@@ -16,7 +19,8 @@ def open_ratings(
     tables: Iterable[InputTable], choices: Choices, same_in_all_files: Collection[str] = ()
 ) -> Iterator[RatingsFile]:
     """Those that have rows. Tables that start alike are read as the first of them is, so give the largest first."""
-    roles, chosen, guessed = choices.roles, choices.columns or {}, dict[tuple[str, ...], Positions]()
+    roles, chosen, models = choices.roles, choices.columns or {}, dict[tuple[str, ...], tuple[Positions, Columns]]()
+    date_layouts: dict[tuple[str, ...], str] = {}
     for columns in _with_rows(tables, choices):
         table = columns.table
         if len(names := tuple(columns.names)) < 2:
@@ -24,9 +28,17 @@ def open_ratings(
                 f"{table.file} has one column, starting with {table.first_rows[0][0][:60]!r}. A row needs a user and "
                 f"{'another' if roles.between_users else 'an item'}. Name what separates them with --delimiter."
             )
-        if not (chosen or names in guessed):
-            guessed[names] = _guessed(columns, roles, same_in_all_files)
-        positions = _chosen(columns, roles, chosen) if chosen else guessed[names]
+        if names not in models:
+            positions = _chosen(columns, roles, chosen) if chosen else _guessed(columns, roles, same_in_all_files)
+            listing, blanks = _listed(columns, choices, positions), blanks_of(columns, roles, positions)
+            models[names] = positions, replace(columns, listed=listing, blanks=blanks)
+        if names in date_layouts and not table.notation.time_format:
+            # The first days of a month don't show whether the day comes first.
+            table = replace(table, notation=replace(table.notation, time_format=date_layouts[names]))
+        positions, model = models[names]
+        is_array = positions["item"] in table.arrays
+        listing = Listed(positions["item"], None) if is_array else model.listed
+        columns = replace(columns, table=table, listed=listing, blanks=model.blanks)
         if choices.weights and "event" not in positions:
             raise InputError(
                 f"--events needs a column of events, and none was found in {table.file}. Name it with event= in "
@@ -36,7 +48,10 @@ def open_ratings(
             is_header = all(roles.names[role].strength(names[at]) == CERTAIN for role, at in positions.items())
             columns = replace(columns, header=is_header)
         conditions = [(columns.find(one.column, choices.where_option), one) for one in choices.where]
-        yield RatingsFile(columns, positions, choices, conditions).settled()
+        file = RatingsFile(columns, positions, choices, conditions).settled()
+        if "time" in positions and (layouts := file.times.layouts):
+            date_layouts.setdefault(names, layouts[0])
+        yield file
 
 
 def _with_rows(tables: Iterable[InputTable], choices: Choices) -> Iterator[Columns]:
@@ -58,6 +73,19 @@ def _with_rows(tables: Iterable[InputTable], choices: Choices) -> Iterator[Colum
             bare_widths.add(len(first))
         if len(first) == 1 or columns.has_rows or (choices.keeps_first_row and not table.has_names):
             yield columns
+
+
+def _listed(columns: Columns, choices: Choices, positions: Positions) -> Listed | None:
+    """The column of items, if its cells are text that lists several."""
+    if choices.roles.between_users or not choices.roles.option or (at := positions["item"]) in columns.table.arrays:
+        return None
+    cells = set(columns.evidence[at].values) - {""}
+    if separator := separator_of_ids(columns.names[at], cells):
+        return Listed(at, separator)
+    if not choices.columns and may_list_ids(cells):
+        doubt = f"{columns.label(at)} may hold several items a cell. If it does, save it with a row for each"
+        ask(columns, choices.roles, doubt, [{role: at for role, at in positions.items() if role != "clock"}])
+    return None
 
 
 def _chosen(columns: Columns, roles: Roles, chosen: Mapping[str, str]) -> Positions:

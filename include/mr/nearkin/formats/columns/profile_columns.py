@@ -8,10 +8,11 @@ from nearkin.contract.settings import Header
 from nearkin.errors import InputError
 from nearkin.formats.columns.columns import Columns, listed
 from nearkin.formats.columns.roles import LIKELY, USER, is_id, is_index, words_of
-from nearkin.formats.sources import users_xml
+from nearkin.formats.sources.xml_rows import XmlRows
 from nearkin.formats.table import InputTable
 from nearkin.formats.values import MISSING, is_number
 
+_STACK_EXCHANGE = ("Reputation", "UpVotes", "DownVotes", "Views")
 # An amount such as $1,200.50 or 12 % makes its column a feature, so that it is refused and not silently left out.
 _AMOUNT = re.compile(r"(?!\d\d?\.\d\d?\.\d+$)[-+−(]?[$€£]? ?[-−]?\d[\d.,'’\s]*[%$€£)]?")  # noqa: RUF001
 
@@ -44,8 +45,8 @@ def find_id(columns: Columns, chosen: str | None) -> int:
 
 
 def default_features(columns: Columns, id_position: int) -> list[str]:
-    if isinstance(columns.table, users_xml.UsersXml):
-        return list(users_xml.FEATURES)
+    if isinstance(columns.table, XmlRows) and _STACK_EXCHANGE[0] in columns.names:
+        return list(_STACK_EXCHANGE)
     numeric = columns.table.numeric or [_mostly_numbers(columns.sample(at)) for at in range(columns.width)]
     return [
         name

@@ -17,7 +17,8 @@ from nearkin.arrays import Array, to_arrow, to_numpy
 from nearkin.contract.settings import Header, IdType
 from nearkin.formats.bad_rows import BadRows
 from nearkin.formats.columns.columns import Columns, listed
-from nearkin.formats.columns.roles import RATINGS, Positions, Roles
+from nearkin.formats.columns.evidence import RATING_EVENT
+from nearkin.formats.columns.roles import RATINGS, Positions, Roles, is_event_value
 from nearkin.formats.conditions import Condition
 from nearkin.formats.matching import text_array
 from nearkin.formats.table import BadValueError, Batch, InputTable, Kind, Period, Span
@@ -103,7 +104,7 @@ class RatingsFile:
         latest, first = int(time.time() + _FUTURE_SECONDS) * 10**9, self.columns.sample(self.positions["time"])[:3]
         # Data whose dates were shifted to hide its people may lie in the future altogether.
         with suppress(BadValueError):
-            if len(first) == 3 and (file._times.instants(text_array(first), "UTC") > latest).all():
+            if len(first) == 3 and (file.times.instants(text_array(first), "UTC") > latest).all():
                 return file
         return replace(file, latest=latest)
 
@@ -115,8 +116,13 @@ class RatingsFile:
             self.choices.roles.between_users or self.choices.weights
         )
         unrated = f"; every {words['rating']} is 1" if is_unrated else ""
+        lists = "; a cell may list several items" if columns.listed else ""
+        numbers = sorted(
+            blank for blank in columns.blanks.get(self.positions["user"], ()) if blank.lstrip("-").isdigit()
+        )
+        guests = "".join(f"; user {number} stands for guests" for number in numbers)
         left_out = f"; left out: {listed(unused)}" if unused else ""
-        return f"{used}{'' if columns.header else ' (no header)'}{unrated}{left_out}"
+        return f"{used}{'' if columns.header else ' (no header)'}{lists}{guests}{unrated}{left_out}"
 
     def within(self, start: datetime | None, stop: datetime) -> Self:
         """For a run that leaves out the rows from ``stop`` on, and wants only who had what before ``start``."""
@@ -124,7 +130,7 @@ class RatingsFile:
             return self
         at = self.positions
         wanted = [*(at[role] for role in ("user", "item", "event") if role in at), *(at for at, _ in self.conditions)]
-        period = Period(at["time"], start, stop, self._times.digits, list(dict.fromkeys(wanted)))
+        period = Period(at["time"], start, stop, self.times.digits, list(dict.fromkeys(wanted)))
         table = self.table if "clock" in at else self.table.within(period)
         return replace(self, columns=replace(self.columns, table=table), latest=None)
 
@@ -148,7 +154,7 @@ class RatingsFile:
         }
 
     @property
-    def _times(self) -> Times:
+    def times(self) -> Times:
         return (self.columns.times or {})[self.positions["time"]]
 
     def _sort(self, batch: Batch, id_type: IdType, timezone: str) -> Sorted:
@@ -158,6 +164,8 @@ class RatingsFile:
             counters[counter] += len(batch) - len(kept)
             return kept
 
+        if self.columns.listed:
+            batch = keep("ROWS_WITHOUT_ITEMS", batch.narrowed(to_numpy(batch.columns[at["item"]].is_valid())))
         batch = keep("ROWS_FILTERED_OUT", self.columns.passing(batch, self.conditions, timezone))
         if "event" in at:
             names = pc.utf8_lower(pc.ascii_trim_whitespace(to_text(batch.columns[at["event"]])))
@@ -195,7 +203,7 @@ class RatingsFile:
         items = batch.convert(at["item"], words["item"], partial(self.columns.to_ids, at["item"], id_type))
         ratings = times = None
         if "rating" in at and not self.choices.roles.between_users:
-            ratings = batch.convert(at["rating"], words["rating"], to_numbers)
+            ratings = self._ratings(batch)
         if "time" in at:
             times = batch.convert(at["time"], "time", partial(self._instants, timezone=timezone))
         if times is not None and "clock" in at:
@@ -206,8 +214,21 @@ class RatingsFile:
             ratings = weighed if ratings is None else weighed * ratings
         return Events(users, items, ratings, times, events, self._baskets(batch))
 
+    def _ratings(self, batch: Batch) -> Array:
+        """An event that is no rating, such as a view, needs none. A guessed column of values may hold its price."""
+        at, word = self.positions["rating"], self.choices.roles.words["rating"]
+        if "event" not in self.positions:
+            return batch.convert(at, word, to_numbers)
+        events = batch.columns[self.positions["event"]].dictionary_encode()
+        rated = to_numpy(pc.match_substring_regex(events.dictionary, RATING_EVENT))[to_numpy(events.indices)]
+        if self.choices.columns or not is_event_value(self.columns.names[at]):
+            rated |= ~is_missing(batch.columns[at])
+        ratings = np.ones(len(batch))
+        ratings[rated] = batch.narrowed(rated).convert(at, word, to_numbers)
+        return ratings
+
     def _instants(self, column: pa.Array, timezone: str) -> Array:
-        instants = self._times.instants(column, timezone)
+        instants = self.times.instants(column, timezone)
         if self.latest is not None and instants.max(initial=0) > self.latest:
             row = int((instants > self.latest).argmax())
             raise BadValueError(row, f"{to_text(column[row : row + 1])[0].as_py()!r} is in the future. Mend the row.")

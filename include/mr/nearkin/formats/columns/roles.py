@@ -39,6 +39,16 @@ def is_id(name: str) -> bool:
     return words_of(name)[-1:] == ("id",)
 
 
+def is_event_value(name: str) -> bool:
+    """Whether it holds a figure whose meaning depends on the row's event, such as a rating or a price."""
+    return words_of(name)[-1:] == ("value",)
+
+
+def is_label(name: str) -> bool:
+    """Whether it says what state a row is in, or of what kind it is."""
+    return not is_id(name) and not {*words_of(name)}.isdisjoint(("status", "type", "method", "currency"))
+
+
 def is_amount(name: str) -> bool:
     amounts = "quantity qty units price amount cost total revenue value discount tax count plays duration age"
     return not {*words_of(name)[-1:]}.isdisjoint(amounts.split())
@@ -58,6 +68,8 @@ class Names:
     """Words that make it something else, as in ``average_rating``."""
     is_id: bool = False
     """A noun may then have an ending, as in ``customer_id`` or ``StockCode``."""
+    may_be_several: bool = False
+    """A name in the plural then hints at the role."""
 
     @lru_cache(4096)  # noqa: B019
     def strength(self, name: str) -> int:
@@ -76,9 +88,11 @@ class Names:
         if not words or self.rules_out(name):
             return 0
         has_ending = self.is_id and words[-1] in _ID_ENDINGS and len(words) > 1
-        if words[-1 - has_ending] in self.last_words.split() + (certain + likely) * has_ending:
+        noun = words[-2].removesuffix("s") if has_ending and "." in name else words[-1 - has_ending]
+        if noun in self.last_words.split() + (certain + likely) * has_ending:
             return SUGGESTED
-        return HINTED if whole in self.hints.split() or ends(certain + likely, _LABEL_ENDINGS) else 0
+        is_plural = self.may_be_several and name[-1] in "sS" and self.strength(name[:-1]) > HINTED
+        return HINTED if is_plural or whole in self.hints.split() or ends(certain + likely, _LABEL_ENDINGS) else 0
 
     def rules_out(self, name: str) -> bool:
         return not set(words_of(name)).isdisjoint(self.against.split())
@@ -97,6 +111,7 @@ ITEM = Names(
     last_words="item sku asin isbn product",
     hints="title",
     is_id=True,
+    may_be_several=True,
 )
 _RATING = Names(
     "rating ratings score stars weight preference pref",
@@ -105,7 +120,7 @@ _RATING = Names(
     against="average avg mean median num number total min max content age",
 )
 _TIME = Names(
-    "time timestamp ts datetime eventtime createdat ratedat",
+    "time timestamp ts datetime eventtime eventtimestamp createdat ratedat",
     "date day dt created t epoch",
     last_words="time timestamp date datetime ts dt at on utc unix ms",
     against="birth birthday birthdate dob born release released published "

@@ -1,10 +1,9 @@
 """Streams a database's table or view. The only SQL is a SELECT of quoted columns, with a period as its parameters."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from functools import partial
 from typing import Any, Self
@@ -16,14 +15,12 @@ from nearkin.contract.inputs import Notation
 from nearkin.errors import InputError
 from nearkin.formats.ids import quote_id
 from nearkin.formats.sources.database import is_mysql, name_parts, transaction
+from nearkin.formats.sources.periods import stored_ends
 from nearkin.formats.table import SAMPLE_ROWS, Batch, InputTable, Kind, Period, Reject, Span, refuse
-from nearkin.formats.times import epochs_a_second
 from nearkin.formats.values import value_text
 
 _BATCH_VALUES = 1 << 17
 _EARLIER, _REST = (0, 1), (1, 2)
-# Text may name any zone, and two zones are up to 26 hours apart.
-_ZONE_SLACK = timedelta(2)
 _IN_UTC = "SET time_zone = '+00:00'"
 
 
@@ -73,7 +70,7 @@ class DatabaseTable(InputTable):
         return self.numbers
 
     def within(self, period: Period) -> Self:
-        return self if self._bound(period, period.stop) is None else replace(self, period=period)
+        return replace(self, period=period) if self._ends(period) else self
 
     def spans(self, span_bytes: int) -> list[Span]:
         return [_EARLIER, _REST] if self.period and self.period.start else [_REST]
@@ -101,12 +98,11 @@ class DatabaseTable(InputTable):
         # Ordered, so that the later of two repeats is the same in every run, and a profile is found again by its place.
         order = ids if len(ids) == 1 else [table.columns[name] for name in self.key]
         query = sa.select(*(columns[at] for at in kinds)).order_by(*order)
-        if period is None:
+        if period is None or (ends := self._ends(period)) is None:
             return list(kinds), query
-        time = columns[period.column]
-        wanted = time < self._bound(period, period.stop, _ZONE_SLACK)
+        time, (start, stop) = columns[period.column], ends
+        wanted = time < stop
         if period.start:
-            start = self._bound(period, period.start, -_ZONE_SLACK)
             wanted &= time >= start
             if span == _EARLIER:
                 distinct = list(period.wanted_earlier)
@@ -116,25 +112,8 @@ class DatabaseTable(InputTable):
         # A row with no time is a bad row here as in a file.
         return list(kinds), query.where(wanted | time.is_(None))
 
-    def _bound(self, period: Period, moment: datetime, slack: timedelta = timedelta()) -> Any:
-        """A midnight as the column stores its times, or None if they don't sort by time."""
-        examples = self.examples[period.column]
-        if not examples:
-            return None
-        if all(isinstance(value, datetime) for value in examples):
-            return moment.astimezone(UTC) if examples[0].tzinfo else moment.replace(tzinfo=None)
-        if all(isinstance(value, date) for value in examples):
-            return moment.date()
-        if self.notation.time_format not in (None, "epoch"):
-            return None
-        if all(isinstance(value, str) and re.match(r"\d{4}-\d\d-\d\d", value) for value in examples):
-            return (moment + slack).date().isoformat()
-        if not all(isinstance(value, int | float | Decimal) for value in examples):
-            return None
-        if period.digits:
-            return int(f"{moment:%Y%m%d%H%M%S}"[: period.digits])
-        units = {epochs_a_second(float(value)) for value in examples}
-        return int(moment.timestamp()) * units.pop() if len(units) == 1 else None
+    def _ends(self, period: Period) -> tuple[Any, Any] | None:
+        return stored_ends(period, self.examples[period.column], self.notation.time_format)
 
     def _place(self, ids: Sequence[Any], row: int) -> str:
         return f"{self.file}, {'a row with no id' if ids[row] is None else f'row with the id {quote_id(ids[row])}'}"

@@ -1,16 +1,17 @@
 """Tells a file's format from its first bytes, never from its name."""
 
-import codecs
 import re
 from dataclasses import replace
 
 from nearkin.contract.inputs import InputFile, Notation
 from nearkin.errors import InputError
+from nearkin.extras import needing
 from nearkin.formats.sources.java_system import VectorsFile
 from nearkin.formats.sources.json_lines import JsonLines
+from nearkin.formats.sources.lakes import DELTA, snapshot_of
 from nearkin.formats.sources.parquet import ParquetTable
 from nearkin.formats.sources.sequence_file import is_sequence_file
-from nearkin.formats.sources.users_xml import UsersXml, looks_like_xml
+from nearkin.formats.sources.xml_rows import XmlRows, looks_like_xml
 from nearkin.formats.table import InputTable
 from nearkin.formats.text.delimited import open_delimited
 from nearkin.formats.text.lines import WORKBOOK, TextFile
@@ -46,16 +47,19 @@ _OTHER_FORMATS = {
     rb"version https://git-lfs": "a Git LFS pointer, not the data. Run git lfs pull",
     rb"%%MatrixMarket matrix array": "a dense matrix. Save a row for each of its values",
     rb"\s*<(?i:!doctype html|html)": "a web page. Did its download fail?",
-    rb'(\xef\xbb\xbf)?\s*\[\s*(\{\s*["}]|\[|\]\s*$)': "a JSON array. Save it as JSON Lines, an object on each line",
+    rb"(\xef\xbb\xbf)?\s*\[\s*\[": "a JSON array of arrays. Save it with an object for each row",
     rb"\s*\{u?'": "Python's dictionaries, not JSON. Save it as JSON Lines",
 }
 _ANY_OTHER = b"|".join(_OTHER_FORMATS)
+_JSON_ARRAY = re.compile(rb'(\xef\xbb\xbf)?\s*\[\s*(\{\s*["}]|\]\s*$)')
 _JSON_OBJECT = re.compile(rb'(\xef\xbb\xbf)?(?:(?:#|//|```).*\n)*+\s*\{\s*["}]')
 
 
 def open_table(source: InputFile, *, profiles: bool = False) -> InputTable | None:
     """None if the file holds nothing at all. Some formats hold only ``profiles``."""
     file, notation = source.location, source.notation
+    if snapshot := snapshot_of(source):
+        return _open_lake(source, *snapshot)
     with file.open() as stream:
         start = stream.read(1024)
         if start.startswith(b"PK\x03\x04") and is_workbook(stream):
@@ -75,25 +79,36 @@ def open_table(source: InputFile, *, profiles: bool = False) -> InputTable | Non
         what = next(what for magic, what in _OTHER_FORMATS.items() if re.match(magic, start, re.DOTALL))
         raise InputError(f"{file} is {what}{'.' * (what[-1] != '?')}")
     if looks_like_xml(start):
-        if not profiles:
-            raise InputError(f"{file} is XML, which is read only as profiles. {_CONVERT}.")
-        return UsersXml.open(text, notation)
-    return _open_text(replace(text, encoding=notation.encoding), notation)
+        return XmlRows.open(text, notation)
+    return _open_text(text.in_encoding(notation.encoding), notation)
 
 
 def _open_text(text: TextFile, notation: Notation) -> InputTable | None:
     text, sample, ended = text.sampled()
-    if sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise InputError(f"{text.file} is UTF-16, not {notation.encoding}. Give --encoding utf-16.")
+    if _JSON_ARRAY.match(sample):
+        text, sample, ended = replace(text, is_array=True).sampled()
     if b"\0" in sample:
         raise InputError(f"{text.file} holds NUL bytes: it is binary, or not {notation.encoding}. See --encoding.")
     lines = sample if ended else sample[: sample.rfind(text.line_end) + 1]
-    table = (
-        JsonLines.open(text, lines, notation) if _JSON_OBJECT.match(lines) else open_delimited(text, lines, notation)
-    )
+    if _JSON_OBJECT.match(lines):
+        return JsonLines.open(text, lines, notation, has_more=not ended)
+    table = open_delimited(text, lines, notation)
     if table is None and not ended:
         raise InputError(f"{text.file} has no row of at most 1 MiB near its start. Is this a file of rows?")
     return table
+
+
+def _open_lake(source: InputFile, kind: str, name: str) -> InputTable | None:
+    from nearkin.formats.sources.lake_table import LakeTable
+
+    with needing(f"The {kind} table {source.location}", kind.lower()):
+        if kind == DELTA:
+            from nearkin.formats.sources.delta import DeltaSnapshot
+
+            return LakeTable.open(source.location, DeltaSnapshot(source.location, int(name)), source.notation)
+        from nearkin.formats.sources.iceberg import IcebergSnapshot
+
+        return LakeTable.open(source.location, IcebergSnapshot(source.location, name), source.notation)
 
 
 def open_database(url: str, name: str, notation: Notation) -> InputTable:

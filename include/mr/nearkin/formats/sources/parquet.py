@@ -1,6 +1,6 @@
 """Reads Parquet input."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -11,13 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from nearkin.arrays import to_arrow
+from nearkin.arrays import to_arrow, to_numpy
 from nearkin.contract.inputs import Notation
 from nearkin.errors import InputError
 from nearkin.formats.matching import as_text
+from nearkin.formats.nested import Path, arrays_of, as_lists, column_at, first_values, leaves, name_of
 from nearkin.formats.table import SAMPLE_ROWS, Batch, InputTable, Kind, Reject, Span, refuse
 from nearkin.formats.text.lines import is_corrupt
-from nearkin.formats.values import to_text
 from nearkin.storage import Location
 
 _BATCH_ROWS, _BATCH_BYTES = 256 * 1024, 16 << 20
@@ -29,24 +29,24 @@ _UUID_DIGITS = np.delete(np.arange(36), [8, 13, 18, 23])
 @dataclass(frozen=True)
 class ParquetTable(InputTable):
     group_rows: list[int]
+    paths: list[Path]
     numbers: list[bool]
 
     @classmethod
     def open(cls, file: Location, notation: Notation) -> Self:
         with _reading(file) as reader:
             groups = [reader.metadata.row_group(group).num_rows for group in range(reader.num_row_groups)]
-            schema = reader.schema_arrow
-            first = next(_batches(reader, range(len(groups)), schema.names, SAMPLE_ROWS), [])
-        rows = map(list, zip(*(to_text(column).to_pylist() for column in first), strict=True))
-        numbers = [
-            pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-            for kind in schema.types
-        ]
-        return cls(file, [schema.names, *rows], notation, groups, numbers)
+            columns = dict(leaves(reader.schema_arrow))
+            first = next(_batches(reader, range(len(groups)), list(columns), SAMPLE_ROWS), [])
+        return cls(file, sample_of(columns, first), notation, groups, list(columns), are_numbers(columns))
 
     @property
     def numeric(self) -> list[bool]:
         return self.numbers
+
+    @property
+    def arrays(self) -> dict[int, str]:
+        return arrays_of(self.paths)
 
     def spans(self, span_bytes: int) -> list[Span]:
         spans, start, rows = [], 0, 0
@@ -60,7 +60,7 @@ class ParquetTable(InputTable):
     def read(self, span: Span, kinds: Mapping[int, Kind], *, header: bool, reject: Reject = refuse) -> Iterator[Batch]:
         first = sum(self.group_rows[: span[0]])
         with _reading(self.file) as reader:
-            for columns in _batches(reader, range(*span), [self.first_rows[0][at] for at in kinds], _BATCH_ROWS):
+            for columns in _batches(reader, range(*span), [self.paths[at] for at in kinds], _BATCH_ROWS):
                 yield Batch(dict(zip(kinds, columns, strict=True)), partial(self._place, first))
                 first += len(columns[0])
 
@@ -68,26 +68,39 @@ class ParquetTable(InputTable):
         return f"{self.file}, row {first + row + 1}"
 
 
-def _batches(reader: pq.ParquetFile, groups: range, names: list[str], most_rows: int) -> Iterator[list[pa.Array]]:
+def sample_of(paths: Iterable[Path], first: list[pa.Array]) -> list[list[str]]:
+    """The ``first_rows`` of a table with these columns."""
+    return [list(map(name_of, paths)), *map(list, zip(*map(first_values, first), strict=True))]
+
+
+def are_numbers(columns: Mapping[Path, pa.DataType]) -> list[bool]:
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
+    return [None not in path and any(test(kind) for test in tests) for path, kind in columns.items()]
+
+
+def _batches(reader: pq.ParquetFile, groups: range, paths: list[Path], most_rows: int) -> Iterator[list[pa.Array]]:
     """Of bounded size, however long the values are."""
-    leaves = [leaf for leaf, column in enumerate(reader.schema) if column.path in set(names)]
+    names = [str(path[0]) for path in paths]
+    read = [at for at, column in enumerate(reader.schema) if {column.path, column.path.split(".")[0]} & {*names}]
     # Spark, Hive and Impala write instants so, and name no zone.
     instants = {column.path for column in reader.schema if column.physical_type == "INT96"}
     for group in groups:
         stored = reader.metadata.row_group(group)
-        size = sum(stored.column(leaf).total_uncompressed_size for leaf in leaves)
+        size = sum(stored.column(at).total_uncompressed_size for at in read)
         count = min(most_rows, max(1, stored.num_rows * _BATCH_BYTES // (size + 1)))
         for rows in reader.iter_batches(count, [group], list(dict.fromkeys(names)), use_threads=False):
-            columns = [rows.column(rows.schema.get_all_field_indices(name)[0]) for name in names]
+            tops = (rows.column(rows.schema.get_all_field_indices(name)[0]) for name in names)
+            columns = [column_at(top, path[1:]) for top, path in zip(tops, paths, strict=True)]
             step = max(1, _BATCH_BYTES // (1 + sum(map(_longest_entry, columns))))
             for start in range(0, len(rows), step):
                 yield [
-                    _plain(column[start : start + step], name in instants)
-                    for name, column in zip(names, columns, strict=True)
+                    plain(column[start : start + step], name_of(path) in instants)
+                    for path, column in zip(paths, columns, strict=True)
                 ]
 
 
 def _longest_entry(column: pa.Array) -> int:
+    column = column.flatten() if pa.types.is_list(column.type) else column
     if not (pa.types.is_dictionary(column.type) and len(column.dictionary)):
         return 0
     entries = column.dictionary
@@ -95,7 +108,10 @@ def _longest_entry(column: pa.Array) -> int:
     return int(pc.max(pc.binary_length(entries)).as_py() or 0) if is_long else 0
 
 
-def _plain(column: pa.Array, is_instant: bool) -> pa.Array:
+def plain(column: pa.Array, is_instant: bool = False) -> pa.Array:
+    """In the one type that readers know for each kind of value."""
+    if pa.types.is_list(column.type):
+        return as_lists(plain(column.flatten()), to_numpy(pc.list_value_length(column)))
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if isinstance(column, pa.ExtensionArray):

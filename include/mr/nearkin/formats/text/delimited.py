@@ -46,6 +46,10 @@ class DelimitedTable(InputTable):
     def may_be_lists(self) -> bool:
         return self.dialect.delimiter == SPACES and not self.notation.delimiter
 
+    @property
+    def has_semicolons(self) -> bool:
+        return self.dialect.delimiter == ";"
+
     def spans(self, span_bytes: int) -> list[Span]:
         return [(0, WHOLE)] if self.dialect.multiline else self.text.spans(span_bytes)
 

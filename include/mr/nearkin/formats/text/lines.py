@@ -1,6 +1,7 @@
 """Cuts a text file into chunks of whole records, and finds a chunk's line numbers when a message needs them."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -16,13 +17,19 @@ import pyarrow as pa
 
 from nearkin.errors import InputError
 from nearkin.formats.table import WHOLE, Span
-from nearkin.formats.text.workbook import SheetText
+from nearkin.formats.text.json_array import array_lines
+from nearkin.formats.text.workbook import sheet_lines
 from nearkin.storage import Location
 
 LONGEST_LINE = 1 << 20
 WORKBOOK = "xlsx"
 _CHUNK_BYTES = 4 << 20
 _SAMPLE_BYTES, _LEAST_SAMPLE_LINES = 64 << 10, 8
+_MARKS = {
+    (codecs.BOM_UTF8,): "utf-8",
+    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
+    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
+}
 _UNPACKERS: dict[str, Callable[[BinaryIO], Any]] = {
     "gzip": gzip.open,
     "bzip2": bz2.open,
@@ -36,6 +43,22 @@ def is_corrupt(error: Exception) -> bool:
     return not isinstance(error, OSError) or (type(error) in (OSError, gzip.BadGzipFile) and not error.errno)
 
 
+class _Pieces(io.RawIOBase):
+    """A stream of the bytes that an iterator gives."""
+
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces, self._waiting = pieces, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._waiting = self._waiting or memoryview(next(self._pieces, b""))
+        count = min(len(buffer), len(self._waiting))
+        buffer[:count], self._waiting = self._waiting[:count], self._waiting[count:]
+        return count
+
+
 @dataclass(frozen=True)
 class TextFile:
     file: Location
@@ -45,17 +68,19 @@ class TextFile:
     encoding: str = "utf-8"
     sheet: str | None = None
     line_end: bytes = b"\n"
+    is_array: bool = False
+    """Whether it is a JSON array, whose entries are then its lines."""
 
     @property
     def is_divisible(self) -> bool:
-        return not self.packing and self.encoding == "utf-8"
+        return not (self.packing or self.is_array) and self.encoding == "utf-8"
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         """The text as UTF-8. All offsets are into that."""
         with self.file.open() as stream:
             if self.packing == WORKBOOK:
-                yield io.BufferedReader(SheetText(self.file, stream, self.sheet))
+                yield io.BufferedReader(_Pieces(sheet_lines(self.file, stream, self.sheet)))
                 return
             try:
                 text = _UNPACKERS[self.packing](stream) if self.packing else stream
@@ -63,13 +88,31 @@ class TextFile:
                     text = io.BufferedReader(
                         pa.transcoding_input_stream(pa.PythonFile(text, "r"), self.encoding, "utf8")
                     )
-                yield text
+                yield io.BufferedReader(_Pieces(array_lines(self.file, text, LONGEST_LINE))) if self.is_array else text
             except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
                 if not (self.packing and is_corrupt(error)):
                     raise
                 raise InputError(f"{self.file} is not a whole {self.packing} file ({error}). Copy it again.") from error
             except UnicodeError as error:
                 raise InputError(f"{self.file} is not {self.encoding} text ({error}). See --encoding.") from error
+
+    def in_encoding(self, chosen: str) -> Self:
+        """The file in its own encoding. A run has one ``chosen`` for all its files, so it is for those that need it."""
+        with self.open() as stream:
+            chunk = stream.read(_SAMPLE_BYTES) + stream.readline(LONGEST_LINE)
+            if marked := next((name for marks, name in _MARKS.items() if chunk.startswith(marks)), None):
+                return replace(self, encoding=marked)
+            while chosen != "utf-8" and chunk:
+                if not chunk.isascii() or b"\0" in chunk or b"\x1b" in chunk:
+                    lines = chunk.splitlines()
+                    are_utf8 = [line.decode(errors="ignore").encode() == line for line in lines if not line.isascii()]
+                    return (
+                        self
+                        if 2 * sum(are_utf8) > len(are_utf8) and b"\0" not in chunk
+                        else replace(self, encoding=chosen)
+                    )
+                chunk = stream.read(_CHUNK_BYTES) + stream.readline(LONGEST_LINE)
+        return self
 
     def sampled(self) -> tuple[Self, bytes, bool]:
         """The file with its kind of line end; its start, of several lines even if they are long; and if that is all."""
@@ -113,7 +156,10 @@ class TextFile:
                 position += len(chunk)
 
     def place(self, offset: int) -> str:
-        return f"{self.file}, line {self.line_at(offset)}"
+        return self.place_of_line(self.line_at(offset))
+
+    def place_of_line(self, line: int) -> str:
+        return f"{self.file}, {'entry' if self.is_array else 'line'} {line}"
 
     def line_at(self, offset: int) -> int:
         line = 1
@@ -164,14 +210,17 @@ class Chunk:
 
     def place(self, lines_before: int) -> str:
         self.first_line = self.first_line or self.text.line_at(self.offset)
-        return f"{self.text.file}, line {self.first_line + lines_before}"
+        return self.text.place_of_line(self.first_line + lines_before)
 
     def require_utf8(self) -> None:
         try:
             self.data.decode()
         except UnicodeDecodeError as error:
             place = self.place(self.data.count(self.text.line_end, 0, error.start))
-            raise InputError(f"{place}: not UTF-8. Name the file's encoding, as in --encoding cp1252.") from None
+            raise InputError(
+                f"{place}: not UTF-8. Name the file's encoding, as in --encoding cp1252. If its other lines are UTF-8, "
+                "mend this one."
+            ) from None
 
 
 def open_quote(text: bytes, delimiter: bytes) -> int | None:

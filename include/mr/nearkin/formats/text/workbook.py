@@ -2,11 +2,13 @@
 
 import csv
 import io
+import re
 import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
 from datetime import date, time
+from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, BinaryIO
 
@@ -19,6 +21,7 @@ MOST_ROWS = 1 << 20
 MOST_UNPACKED_BYTES = 512 << 20
 MOST_HELD_BYTES = 32 << 20
 """All but the sheets is held in memory, and that is chiefly the distinct texts."""
+_CODE_PART = re.compile(r"""[0 ()/-]|"[^"]*"|\\.""")
 
 
 def is_workbook(stream: BinaryIO) -> bool:
@@ -28,21 +31,7 @@ def is_workbook(stream: BinaryIO) -> bool:
         return False
 
 
-class SheetText(io.RawIOBase):
-    def __init__(self, file: Location, stream: BinaryIO, sheet: str | None) -> None:
-        self._pieces, self._waiting = _pieces(file, stream, sheet), b""
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        self._waiting = self._waiting or next(self._pieces, b"")
-        count = min(len(buffer), len(self._waiting))
-        buffer[:count], self._waiting = self._waiting[:count], self._waiting[count:]
-        return count
-
-
-def _pieces(file: Location, stream: BinaryIO, sheet: str | None) -> Iterator[bytes]:
+def sheet_lines(file: Location, stream: BinaryIO, sheet: str | None) -> Iterator[bytes]:
     try:
         rows = _rows(_chosen_sheet(file, stream, sheet))
         first = list(islice(rows, SAMPLE_ROWS))
@@ -96,11 +85,32 @@ def _chosen_sheet(file: Location, stream: BinaryIO, name: str | None) -> Any:
 
 
 def _rows(sheet: Any) -> Iterator[list[str]]:
-    for cells in sheet.iter_rows(values_only=True):
-        row = list(map(_text, cells))
+    for cells in sheet.iter_rows():
+        row = [_as_shown(cell) or _text(cell.value) for cell in cells]
         while row and not row[-1]:
             row.pop()
         yield row
+
+
+def _as_shown(cell: Any) -> str | None:
+    """A whole number in a format that pads it, such as ``00000`` or ``"SKU-"000``, is a code."""
+    if type(cell.value) is not int or cell.value < 0 or not (around := _around_zeros(cell.number_format)):
+        return None
+    digits = str(cell.value).zfill(len(around) - 1)
+    extra = len(digits) - len(around) + 2
+    return "".join(chain(*zip(around, [digits[:extra], *digits[extra:], ""], strict=True)))
+
+
+@lru_cache(256)
+def _around_zeros(number_format: str | None) -> list[str] | None:
+    """The texts before, between and after the zeros of a format that has nothing else, and several of them."""
+    parts, texts = _CODE_PART.findall(code := (number_format or "").partition(";")[0]), [""]
+    for part in parts:
+        if part == "0":
+            texts.append("")
+        else:
+            texts[-1] += part.strip('"').removeprefix("\\")
+    return texts if "".join(parts) == code and len(texts) > 2 else None
 
 
 def _text(cell: object) -> str:

@@ -18,6 +18,7 @@ from nearkin.formats.columns.opening import open_ratings
 from nearkin.formats.columns.ratings import Choices, RatingsFile
 from nearkin.formats.ids import common_type, type_named
 from nearkin.formats.sources.detect import open_table
+from nearkin.formats.sources.lakes import snapshot_of
 from nearkin.formats.table import InputTable
 from nearkin.formats.values import start_of_day
 from nearkin.ingest.events.parse_job import MOST_EVENTS, too_many_events
@@ -79,6 +80,7 @@ def read_rows(context: Context[ReaderSettings], reading: Reading) -> Facts:
         role: {kind for piece in pieces for one, kind in piece["types"] if one == role}
         for role in ("user", "item", "basket")
     }
+    item_columns = (one["names"][one["roles"]["item"]] for piece in current for one in piece["readings"].values())
     events = {name for piece in pieces for name in piece["events"] if not choices.weights or name in choices.weights}
     if len(events) > MOST_EVENTS:
         raise too_many_events(option(reading.source).capitalize())
@@ -89,6 +91,7 @@ def read_rows(context: Context[ReaderSettings], reading: Reading) -> Facts:
         "item_type": common_type(types["item"] or ["int64"]),
         "basket_type": common_type(types["basket"] or ["int64"]) if "basket" in roles else None,
         "event_names": sorted(events) if "event" in roles else [],
+        "item_column": next((name for name in item_columns if not name.isdecimal()), "item"),
         "has_times": "time" in roles,
         "has_ratings": bool(choices.weights) or ("rating" in roles and not choices.roles.between_users),
     }
@@ -112,7 +115,7 @@ def _days(context: Context[ReaderSettings], reading: Reading) -> Days:
     dated = [file for file in context.files(reading.source) if file.day and file.day >= first_day]
     largest = [max(dated, key=lambda file: file.size)] if dated else []
     guides = list(filter(None, map(open_table, largest)))
-    guidance = [(file.columns.names, file.positions) for file in reading.open(largest)]
+    guidance = [(file.columns.names, file.describe(), file.columns.times) for file in reading.open(largest)]
 
     def midnight(day: date) -> datetime:
         return datetime.combine(day, time(), ZoneInfo(settings.timezone))
@@ -126,7 +129,8 @@ def _days(context: Context[ReaderSettings], reading: Reading) -> Days:
 
     # A table has no fingerprint, so no run may reuse its rows.
     how = choices, guidance, reading.max_bad_rows, settings.id_type, settings.timezone, table and uuid4()
-    return Days(files, open_day, how, choices.roles.between_users, reading.max_bad_rows, on_driver=table is not None)
+    on_driver = table is not None or any(map(snapshot_of, context.files(reading.source)))
+    return Days(files, open_day, how, choices.roles.between_users, reading.max_bad_rows, on_driver)
 
 
 def _common_roles(readings: list[dict[str, Any]], reading: Reading) -> set[str]:

@@ -29,6 +29,7 @@ def report(
     if events := _total(current, "events"):
         _report_events(context, events, choices)
     reasons = {
+        "ROWS_WITHOUT_ITEMS": "that list no item",
         "ROWS_FILTERED_OUT": f"that failed {choices.where_option}",
         "ROWS_OF_OTHER_EVENTS": "whose event isn't in --events",
         "NEGATIVE_LINKS": "whose weight is negative",

@@ -25,6 +25,7 @@ from nearkin.formats.columns.profiles import ProfileFile, open_profiles
 from nearkin.formats.conditions import parse_conditions
 from nearkin.formats.ids import common_type, quote_id, type_named
 from nearkin.formats.sources.detect import open_table
+from nearkin.formats.sources.lakes import snapshot_of
 from nearkin.formats.table import Span
 from nearkin.formats.writers.parquet import TableWriter, table_schema
 from nearkin.ingest.bad_rows_table import report_bad_rows
@@ -156,7 +157,7 @@ def run(context: Context[ProfileSettings]) -> Facts:
         settings.max_bad_rows,
         context.budget,
     )
-    done = context.run(job, on_driver=bool(settings.table) or not portions)
+    done = context.run(job, on_driver=bool(settings.table) or not portions or any(map(snapshot_of, files)))
     bad_rows = within_limit([note["bad_rows"] for note in done.mapped], settings.max_bad_rows)
     report_bad_rows(context, settings.profiles_setting, bad_rows)
     report_unmatched(context, settings.profiles_setting, sum(note["named"] for note in done.mapped))

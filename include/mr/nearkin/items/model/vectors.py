@@ -25,7 +25,7 @@ INDEX = "index"
 ABSENT_USERS = "absent-"
 """Blocks of the input's ``users`` that the vectors lack, with their ``earlier_items``."""
 CATALOGUE = "catalogue"
-"""A block of ``ids``, and of each column as text under its number."""
+"""A block of the catalogue's ``ids``."""
 
 
 def item_ids(work: Work) -> pa.Array:

@@ -13,9 +13,10 @@ from nearkin.contract.block import Block
 from nearkin.contract.context import Context
 from nearkin.contract.job import Job, Note
 from nearkin.contract.task import Task
-from nearkin.formats.columns.catalogue import column_named
+from nearkin.formats.catalogues.catalogue import name_among
 from nearkin.formats.matching import match_places, text_array
-from nearkin.items.model.vectors import CATALOGUE, INDEX
+from nearkin.items.model.vectors import INDEX
+from nearkin.items.rules.stored_catalogue import StoredCatalogue
 from nearkin.items.settings import RecommendSettings
 from nearkin.storage import Location
 
@@ -45,32 +46,30 @@ class Descriptions(Job[None]):
     """The describing columns of a catalogue. As a job it notes their names, and a digest of their text."""
 
     index: Location
-    catalogue: Location
-    names: list[str]
+    catalogue: StoredCatalogue
     asked: str | None
 
     @classmethod
     def of(cls, context: Context[RecommendSettings], twins: str = "") -> "Descriptions | None":
         """For the items of the index whose stage has that prefix. None without a catalogue."""
-        catalogue, index = context.work("read_catalogue"), context.work(f"{twins}item_index").file(INDEX)
-        names = catalogue.facts["columns"]
-        return cls(index, catalogue.file(CATALOGUE), names, context.settings.describe) if names else None
+        catalogue, index = StoredCatalogue.of(context.work("read_catalogue")), context.work(f"{twins}item_index")
+        return cls(index.file(INDEX), catalogue, context.settings.describe) if catalogue else None
 
     def columns(self) -> dict[str, pa.Array]:
         """Each as text, with a row an item. An item that the catalogue lacks has empty text."""
-        block = Block.read(self.catalogue)
-        given = {name: block.arrow(str(number)) for number, name in enumerate(self.names)}
+        names, ids = self.catalogue.names, self.catalogue.ids()
         if self.asked is None:
-            chosen = {name: column for name, column in given.items() if is_lasting(name, column)}
+            first = next(self.catalogue.blocks(names))
+            chosen = [name for name, column in zip(names, first, strict=True) if is_lasting(name, column)]
         else:
-            names = [name.strip() for name in self.asked.split(",") if name.strip().lower() != "none"]
-            chosen = {name: column_named(given, name, "--describe") for name in names}
-        places = match_places(Block.read(self.index).arrow("items"), block.arrow("ids"))
-        rows = to_arrow(np.minimum(places, len(block.arrow("ids"))))
-        return {
-            name: pa.concat_arrays([pc.utf8_slice_codeunits(column, 0, MOST_CHARACTERS), text_array([""])]).take(rows)
-            for name, column in chosen.items()
-        }
+            asked = [name.strip() for name in self.asked.split(",") if name.strip().lower() != "none"]
+            chosen = [name_among(names, name, "--describe") for name in asked]
+        rows = to_arrow(np.minimum(match_places(Block.read(self.index).arrow("items"), ids), len(ids)))
+        return {name: self._shortened(name).take(rows) for name in chosen}
+
+    def _shortened(self, name: str) -> pa.Array:
+        parts = (pc.utf8_slice_codeunits(part, 0, MOST_CHARACTERS) for (part,) in self.catalogue.blocks([name]))
+        return pa.concat_arrays([*parts, text_array([""])])
 
     def splits(self) -> list[None]:
         return [None]

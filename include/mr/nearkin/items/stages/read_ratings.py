@@ -14,6 +14,7 @@ from nearkin.ingest.events.reading import Reading, read_rows, row_records
 from nearkin.ingest.events.settings import EventSettings, parse_columns, parse_events, parse_goal
 
 _CAUSES = {
+    "ROWS_WITHOUT_ITEMS": "the column of items",
     "ROWS_FILTERED_OUT": "--where",
     "ROWS_OF_OTHER_EVENTS": "--events",
     "ROWS_OF_GUESTS": "the column of users",

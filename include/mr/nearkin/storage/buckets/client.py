@@ -15,7 +15,7 @@ from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 
 from nearkin.errors import InputError, NearkinError
 from nearkin.storage.buckets import pacing
-from nearkin.storage.buckets.clouds import Store, open_store
+from nearkin.storage.buckets.clouds import Store, open_store, options_of
 from nearkin.storage.buckets.login import LogIn
 from nearkin.storage.location import Entry
 
@@ -146,6 +146,9 @@ class Bucket:
             # Google stops at the first that is already gone.
             for key in keys if len(keys) > 1 else ():
                 self.delete([key])
+
+    def options(self) -> dict[str, str]:
+        return options_of(self._store)
 
     @cached_property
     def _store(self) -> Store:

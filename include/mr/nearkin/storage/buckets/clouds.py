@@ -31,6 +31,16 @@ def open_store(scheme: str, bucket: str, login: Login) -> Store:
     return _shared_store(scheme, bucket, login, tuple(variables))
 
 
+def options_of(store: Store) -> dict[str, str]:
+    """The same login, for another library that is built on ``object_store``."""
+    options: dict[str, Any] = {**store.config, "allow_http": (store.client_options or {}).get("allow_http")}
+    if isinstance(store, S3Store):
+        provide: Any = store.credential_provider
+        options |= {f"aws_{name}": value for name, value in provide().items() if name != "expires_at"}
+        options["aws_endpoint_url"] = options.pop("aws_endpoint_url_s3", None) or options.pop("endpoint_url_s3", None)
+    return {name: str(value) for name, value in options.items() if value}
+
+
 @lru_cache(32)
 def _shared_store(scheme: str, bucket: str, login: Login, _variables: object) -> Store:
     try:

@@ -198,6 +198,9 @@ class BucketLocation(Location):
     def lease(self) -> AbstractContextManager[None]:
         return holding(self)
 
+    def store_options(self) -> dict[str, str]:
+        return self.bucket.options()
+
     def free_bytes(self) -> int:
         return sys.maxsize
 

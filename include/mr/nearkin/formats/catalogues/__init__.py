@@ -1,0 +1,1 @@
+"""Reading what a shop says of its items."""

@@ -1,0 +1,37 @@
+"""Streams a JSON array as JSON Lines, a line for each of its entries."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from nearkin.errors import InputError
+
+_BEFORE_ENTRY = re.compile(r"\s*([\[,\]]?)\s*")
+_skip_entry = json.JSONDecoder(parse_int=str).raw_decode
+
+
+def array_lines(file: object, stream: BinaryIO, longest: int) -> Iterator[bytes]:
+    """``longest`` is the most bytes that an entry may have."""
+    decode = codecs.getincrementaldecoder("utf-8-sig")("surrogateescape").decode
+    text, count, ended = "", 0, False
+    while not ended:
+        more = stream.read(longest)
+        text, at, ended, lines = text + decode(more), 0, not more, []
+        while (gap := _BEFORE_ENTRY.match(text, at)) and gap[1] == ("," if count else "["):
+            try:
+                stop = _skip_entry(text, gap.end())[1]
+            except (ValueError, RecursionError):
+                break
+            # Only the spaces between values can be line breaks.
+            lines.append(text[gap.end() : stop].replace("\n", " ").replace("\r", " ") + "\n")
+            at, count = stop, count + 1
+        text = text[at:]
+        if len(text) > longest or (ended and "".join(text.split()) != ("]" if count else "[]")):
+            raise InputError(
+                f"{file}, entry {count + 1}: not a whole JSON value of at most 1 MiB. Mend the file, or copy it again "
+                "if it is cut short."
+            )
+        if lines:
+            yield "".join(lines).encode(errors="surrogateescape")

@@ -21,14 +21,15 @@ from nearkin.kernels.sparse import Rows
 from nearkin.storage import Location
 
 INDEX = "index"
-"""A block of ``items`` and ``boundaries``."""
+"""The file of ``items``, all ids in order, and of ``boundaries``, the user ids that divide the partitions."""
 ABSENT_USERS = "absent-"
 """Blocks of the input's ``users`` that the vectors lack, with their ``earlier_items``."""
 CATALOGUE = "catalogue"
-"""A block of the catalogue's ``ids``."""
+"""The file of the catalogue's ``ids``."""
 
 
 def item_ids(work: Work) -> pa.Array:
+    """All items' ids, by number, from the work of ``item_index``."""
     return Block.read(work.file(INDEX)).arrow("items")
 
 
@@ -37,16 +38,17 @@ def vector_files(work: Work) -> list[Location]:
 
 
 def partition_key(file: Location) -> int:
-    """The number of its range of users. A range with no users has no file."""
+    """The number of the range of users that a file of vectors holds. A range with no users has no file."""
     return int(file.name.rpartition("-")[2])
 
 
 def rated(vectors: Block) -> Rows:
+    """A partition's ratings: a row of items and ratings for each user."""
     return Rows(vectors["offsets"], vectors["items"], vectors["ratings"])
 
 
 def earlier(vectors: Block) -> Rows:
-    """What each user has that the model doesn't count."""
+    """A row for each user, of the items that the user has but the model doesn't count. The values mean nothing."""
     return _items_by_user(vectors, "earlier")
 
 
@@ -76,21 +78,22 @@ def in_item_order(vectors: Block) -> Array:
 
 
 def had_in_order(vectors: Block) -> tuple[Array, Array]:
-    """Offsets, and each user's items in item order."""
-    items, users = vectors["items"], len(vectors["offsets"]) - 1
+    """Each user's items, ascending, as offsets and items."""
+    items = vectors["items"]
+    users = len(vectors["offsets"]) - 1
     offsets, owners = transpose(vectors["offsets"], items, int(items.max(initial=0)) + 1, None, None)
     return transpose(read_only(offsets), read_only(owners), users, None, None)
 
 
 def spread_out(offsets: Array, users: pa.Array, among: pa.Array) -> Array:
-    """The same rows as those of more users, of whom the others have empty ones."""
+    """Stretch the offsets of ``users`` over the larger set ``among``, in which the others get empty rows."""
     lengths = np.zeros(len(among), np.int64)
     lengths[positions(users, among)] = np.diff(offsets)
     return offsets_of(lengths)
 
 
 def stacked(partitions: Sequence[Block]) -> Block:
-    """Several partitions as one."""
+    """Several partitions of vectors as one."""
     rows, before = (Rows.stack([read(vectors) for vectors in partitions]) for read in (rated, earlier))
     rejected = Rows.stack([_items_by_user(vectors, "rejected") for vectors in partitions])
     return Block(

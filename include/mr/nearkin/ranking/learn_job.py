@@ -17,7 +17,7 @@ from nearkin.ranking.learning import Examples, Learned, learn
 from nearkin.storage import Location
 
 TREES = "trees"
-LEAST_QUERIES, LEAST_QUERIES_FOR_AUTO = 20, 400
+LEAST_QUERIES, LEAST_QUERIES_FOR_AUTO = 20, 350
 _COPIES = 2.5
 _FEW_EXAMPLES = 150_000
 """With fewer, the trees are learned again once they are checked, from the checked users too."""

@@ -24,6 +24,7 @@ from nearkin.items.settings import RecommendSettings
 from nearkin.items.signals import taste
 from nearkin.items.signals.registry import signals_for
 from nearkin.items.signals.signal import Training
+from nearkin.items.signals.visits import linear
 from nearkin.items.similarity.item_ranges import ByItemRange, numbered_partitions
 from nearkin.items.similarity.packed_users import PACKED
 from nearkin.items.similarity.weighted_sums import StoredTerms, store_terms
@@ -160,7 +161,10 @@ def fit_signals(context: Context[RecommendSettings], question: Question) -> Fact
     histories = list(make_histories(context, parsed, index, vectors).values())
     if any(signal.reads_latest for signal in signals):
         rows = min(context.counter("HISTORY_ROWS"), MOST_LATEST_ROWS)
-        budget.require(rows * _BYTES_PER_LATEST_ROW, f"Following {rows:,} rows from step to step")
+        pairs = min(items, linear.MOST_ITEMS) ** 2 * (linear.Linear in signals)
+        budget.require(
+            rows * _BYTES_PER_LATEST_ROW + pairs * linear.BYTES_PER_PAIR, f"Following {rows:,} rows from step to step"
+        )
         context.run(KeepLatest(histories))
         latest = context.file(LATEST)
     terms, cuts = store_terms(context, {name: model for one in signals for name, model in one.matrices.items()})

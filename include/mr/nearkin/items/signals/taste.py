@@ -8,9 +8,10 @@ from functools import partial
 
 import numpy as np
 
-from nearkin.arrays import Array, read_only
+from nearkin.arrays import Array, read_only, to_arrow
 from nearkin.items.model.queries import Queries
 from nearkin.items.signals.signal import ItemSignal, Tables, Training
+from nearkin.kernels.chance import hash_ids, mixed
 from nearkin.kernels.compile import kernel
 from nearkin.kernels.sparse import Rows
 from nearkin.ranking.popular import by_popularity
@@ -36,7 +37,7 @@ class Taste(ItemSignal):
         places = np.full(len(counts), len(covered), np.uint32)
         places[covered] = np.arange(len(covered))
         scales = np.append(1 / np.sqrt(counts[covered]), 0).astype(np.float32)[:, None]
-        vectors = np.random.default_rng(0).standard_normal((len(covered) + 1, DIMENSIONS), np.float32)
+        vectors = _random_start(np.append(hash_ids(training.item_ids.take(to_arrow(covered)), 0), np.uint64(0)))
         for _ in range(_ROUNDS):
             vectors = _orthonormal(_shared_by_users(training, places, vectors * scales) * scales)
         lengths = np.linalg.norm(vectors, axis=1)
@@ -64,6 +65,12 @@ class Taste(ItemSignal):
         smoothed = along(had.with_values((lengths * scales)[places[had.columns]]))[0]
         smoothed *= lengths[wanted] / scales[wanted].clip(1e-20)
         return features | {"smoothed": smoothed, "length": lengths[wanted]}
+
+
+def _random_start(hashes: Array) -> Array:
+    """A vector of random signs for each item. It follows from the id alone, so tastes change only as the rows do."""
+    words = np.stack([mixed(hashes + np.uint64(word)) for word in range(DIMENSIONS // 64)], axis=1)
+    return np.unpackbits(words.view(np.uint8), axis=1) * np.float32(2) - np.float32(1)
 
 
 def _shared_by_users(training: Training, places: Array, vectors: Array) -> Array:

@@ -108,8 +108,7 @@ class Conversion(ItemSignal):
             tables[f"goals a {name}"] = buyers / (users[name] + _PRIOR_USERS)
         latest = training.latest()
         seen = latest.items.with_values(latest.items.spread(latest.items.lengths.clip(1) ** -0.5))
-        leads = paired(seen, latest.goals, count, damping=0.4).as_shares()
-        return tables | {"leads": leads.with_values(leads.values.astype(np.float32))}
+        return tables | {"leads": paired(seen.transposed(count), latest.goals, damping=0.4)}
 
     def scores(self, queries: Queries) -> dict[str, Scores]:
         leads, multiply = self.tables["leads"], self.accumulator.multiply

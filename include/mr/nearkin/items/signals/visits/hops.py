@@ -1,16 +1,15 @@
 """Where a visit goes on from its latest items: one, two and three hops over items that are seen close together."""
 
-import numpy as np
-
 from nearkin.items.model.queries import Queries, Traits
 from nearkin.items.signals.matches import by_columns
 from nearkin.items.signals.signal import ItemSignal, Tables, Training
-from nearkin.items.signals.visits.pairs import Steps, paired
+from nearkin.items.signals.visits.pairs import Steps
 from nearkin.items.signals.walks import hop
-from nearkin.kernels.sparse import Accumulator, Rows
+from nearkin.kernels.sparse import Rows
 from nearkin.ranking.signal import Reasons, Scores
 
-_CLOSE = {distance: 1 / abs(distance) for distance in (-3, -2, -1, 1, 2, 3)}
+_CLOSE = {distance: 1 / max(1, abs(distance)) for distance in range(-3, 4)}
+_WITHIN_TEN = {distance: max(1, abs(distance)) ** -0.5 for distance in range(-10, 11)}
 _STARTS = 40
 
 
@@ -26,13 +25,11 @@ class Hops(ItemSignal):
     @classmethod
     def fit(cls, training: Training) -> Tables:
         steps, count = Steps(training.latest()), training.traits.item_count
-        every, accumulator = np.arange(steps.items.height), Accumulator(count)
-
-        def reached(weights: dict[int, float], items: Rows, damping: float) -> Rows:
-            return paired(steps.items, accumulator.multiply(steps.around(weights, every), items), count, damping)
-
-        close = reached(_CLOSE, steps.items, 0.25).as_shares()
-        return {"next": reached({1: 1.0}, steps.goals, 0), "close": close.with_values(close.values.astype(np.float32))}
+        return {
+            "next": steps.neighbours({1: 1.0}, steps.goals, count, damping=0),
+            "close": steps.neighbours(_CLOSE, steps.items, count, damping=0.25),
+            "within ten": steps.neighbours(_WITHIN_TEN, steps.items, count, damping=0.5),
+        }
 
     def scores(self, queries: Queries) -> dict[str, Scores]:
         close, accumulator = self.tables["close"], self.accumulator
@@ -41,6 +38,7 @@ class Hops(ItemSignal):
         return {
             "next": Scores(accumulator.multiply(queries.last, self.tables["next"]), 10),
             "close to the last": Scores(accumulator.multiply(queries.last, close), 10),
+            "within ten": Scores(accumulator.multiply(queries.recent, self.tables["within ten"]), 20),
             "one": Scores(one, 30),
             "two": Scores(two, 40),
             "three": Scores(hop(two, close, accumulator, _STARTS), 40),

@@ -14,7 +14,7 @@ from nearkin.ranking.signal import Reasons, Scores
 MOST_ITEMS = 2000
 BYTES_PER_PAIR = 20
 _BEFORE = {-back: 0.75 ** (back - 1) for back in range(1, 11)}
-_RIDGE = 200.0
+_RIDGE = 500.0
 _WEIGHTS_AN_ITEM = 300
 _STEPS_AT_ONCE = 2048
 # LAPACK's last digits vary with the processor. Rounded to this grid, they seldom reach a feature.

@@ -1,5 +1,7 @@
 """Counts how often one item goes with another in the latest histories, for the signals that fit such a matrix."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from nearkin.arrays import Array
@@ -7,24 +9,27 @@ from nearkin.items.model.queries import Queries
 from nearkin.kernels.sparse import Accumulator, Rows, chunks, visits
 
 NEIGHBOURS = 100
+_MOST_REACH, _ENTRIES_AN_ITEM = 20, 1 << 17
 _MOST_IN_STEP = 50
 """Of a larger basket only this many rows count, since its cost is the square of its size."""
 
 
-def paired(left: Rows, right: Rows, width: int, damping: float = 0.0) -> Rows:
-    """For each item: the items of ``right`` that share most rows with it in ``left``, by the sum of their products.
+def paired(holders: Rows, right: Rows, damping: float, reach: Callable[[Rows], Rows] | None = None) -> Rows:
+    """For each item: the largest entries of its row of the product ``holders`` × ``right``, as shares of their sum.
 
-    An item isn't paired with itself. Each sum is divided by the other item's total to the power ``damping``.
+    ``reach`` widens a part of the holders first. An item isn't paired with itself, and each entry is divided by the
+    other item's total in ``right`` to the power ``damping``.
     """
-    holders, accumulator, parts = left.transposed(width), Accumulator(width), [Rows.empty(0)]
+    width = holders.height
+    accumulator, parts = Accumulator(width), []
     scales = np.bincount(right.columns, right.values, width).clip(1e-9) ** -damping
-    for first, last in chunks(visits(holders, right), width):
-        sums = accumulator.multiply(holders.part(first, last), right)
+    for first, last in chunks(visits(holders, right) * (_MOST_REACH if reach else 1), _ENTRIES_AN_ITEM + width):
+        some = holders.part(first, last)
+        sums = accumulator.multiply(reach(some) if reach else some, right)
         itself = Rows.of_ones(np.arange(last - first + 1), np.arange(first, last))
         best = accumulator.largest(sums.with_values(sums.values * scales[sums.columns]), NEIGHBOURS, without=itself)
-        parts.append(best.with_values(best.values.astype(np.float32)))
-    stacked = Rows.stack(parts)
-    return stacked.with_values(stacked.values.astype(np.float32, copy=False))
+        parts.append(best.with_values(best.as_shares().values.astype(np.float32)))
+    return Rows.stack(parts)
 
 
 class Steps:
@@ -47,3 +52,12 @@ class Steps:
         is_within = (others >= 0) & (others < len(self._owners)) & (self._owners.take(others, mode="clip") == owners)
         values = np.tile(list(weights.values()), len(steps))
         return Rows(np.arange(len(steps) + 1) * len(weights), others, values).where(is_within)
+
+    def neighbours(self, weights: dict[int, float], among: Rows, item_count: int, damping: float) -> Rows:
+        """For each item: those of ``items`` or ``goals`` that lie most often at these distances from its steps."""
+
+        def reach(holders: Rows) -> Rows:
+            steps = self.around(weights, holders.columns.astype(np.int64))
+            return steps._replace(offsets=steps.offsets[holders.offsets])
+
+        return paired(self.items.transposed(item_count), among, damping, reach)

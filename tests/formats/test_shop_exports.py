@@ -77,6 +77,8 @@ e,Thing E,Cedar,,E,2,e.jpg
         ("currency-a.tsv", "--only price>10", "BCE"),
         (catalogue("price", "$1", "$1,019.90", "12.00 USD", "$9.90", ""), "--only price>10", "BC"),
         (catalogue("price", "1 €", "0,00 €", "1.200,50 €", "9,90 €", "0 €"), "--only price!=0", "CD"),
+        (catalogue("state", "", "out of stock", "in_stock", "Out_of_Stock", "x"), "--only state!=out_of_stock", "CE"),
+        (json.dumps({"products": [{"id": i, "title": THINGS[i]} for i in THINGS]}, indent=1), "--only id!=C", "BDE"),
         ("empty-id-a.csv", "", "BCDE"),
         ("other-id-a.csv", "", "BCDE"),
         ("feed-xml-a.xml", "", "BCDE"),
@@ -174,7 +176,11 @@ def cells(header, write):
         "list-cell-a.csv",
         cells("user,item", " ".join),
         cells("user,skus", lambda items: str(list(items))),
+        cells("user_pseudo_id,Items", "; ".join),
         "nested-items-a.jsonl",
+        "".join(json.dumps(events(user, items)[1]) + "\n" for user, items in ORDERS.items()),
+        lines("app_id,user_id,domain_userid,ti_sku,ti_name", "shop,NULL,{u},{i},Thing {i}"),
+        lines("Email,Lineitem name,Lineitem sku,Billing Name", "{u},{i},,Ann {u}"),
         "".join(json.dumps(event) + "\n" for event in GA4),
         pa.Table.from_pylist(GA4),
         json.dumps([{"customer": {"id": user}, "skus": list(items)} for user, items in ORDERS.items()], indent=2),
@@ -199,6 +205,8 @@ def test_titles_with_commas_are_no_lists_and_a_doubt_is_asked_about(run):
     films = 'user,movies\n1,Up\n2,Up\n2,Heat\n2,"Matrix, The"\n'
     assert list_for(run("recommend", films)) == '[Heat:1.0,"Matrix, The":1.0]'
     doubtful = 'user,item\n1,Tea\n2,Tea\n2,"Shirt, blue"\n3,"Shirt, red, XL"\n'
+    counted = cells("user,products", lambda items: ", ".join(f"{n} x {item}" for n, item in enumerate(items, 1)))
+    assert "several items a cell" in run.refused("recommend", counted)
     assert "several items a cell" in run.refused("recommend", doubtful)
     assert list_for(run("recommend", doubtful, *run.remedies()[0])) == '["Shirt, blue":1.0]'
 
@@ -243,6 +251,8 @@ def test_a_row_number_is_no_user(run):
     ("file", "cause"),
     [
         ("line-columns-a.csv", "has items in several columns"),
+        ("customer_id,sku,sku2\n1,A,\n2,A,B\n3,B,A\n", "has items in several columns"),
+        (cells("user,items", lambda items: json.dumps([{"sku": i} for i in items]).replace('"', '""')), "JSON inside"),
         (lines("user,item\nCustomer,Product", "{u},{i}"), "a header of two rows"),
         (lines("Who,,When\nkunde,artikel,datum", "{u},{i},2026-03-0{n}"), "a header of two rows"),
         (lines("type,userId,order_total", "track,{u},{n}"), "no column looks like the item"),

@@ -68,8 +68,8 @@ def is_filled(text: pa.Array) -> Array:
 
 
 def folded(text: pa.Array) -> pa.Array:
-    """Equal for texts that differ only in case, in their spaces, or in how Unicode composes their letters."""
-    spaced = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKD"), r"\s+", " ")
+    """Equal for texts that differ only in case, in spaces and underscores, or in how Unicode composes letters."""
+    spaced = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKD"), r"[\s_]+", " ")
     return pc.utf8_lower(pc.utf8_upper(pc.utf8_trim_whitespace(spaced)))
 
 

@@ -7,12 +7,13 @@ no name speaks for is sought among the columns left. Where two readings remain, 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
-from itertools import combinations, islice, product
+from itertools import chain, combinations, islice, product
 
 from nearkin.errors import InputError
 from nearkin.formats.columns.asking import ask
 from nearkin.formats.columns.columns import Columns, listed
 from nearkin.formats.columns.evidence import RATING_EVENT, Evidence
+from nearkin.formats.columns.lists import hold_json, is_plural, separator_of_ids
 from nearkin.formats.columns.roles import (
     CERTAIN,
     HINTED,
@@ -63,15 +64,14 @@ def by_name(columns: Columns, roles: Roles, same_in_all_files: Collection[str]) 
         )
         ask(columns, roles, ", and ".join(could_be), readings)
     (reading,) = readings
-    if "item" in missing and columns.width > 2 and roles.option and not roles.between_users:
-        item = reading["item"]
-        if len(columns.evidence[item].values) > 2 and not columns.repeats(item):
-            ask(
-                columns,
-                roles,
-                f"only {columns.label(item)} could be the item, but none of its values repeats",
-                readings,
-            )
+    if hold_json(columns.evidence[reading["item"]].values):
+        raise InputError(
+            f"{columns.table.file}: the items in {columns.label(reading['item'])} are JSON inside a cell. Save it "
+            "as JSON Lines, or with a row for each item."
+        )
+    is_by_elimination = "item" in missing and columns.width > 2 and roles.option and not roles.between_users
+    if is_by_elimination and len(columns.evidence[item := reading["item"]].values) > 2 and not columns.repeats(item):
+        ask(columns, roles, f"only {columns.label(item)} could be the item, but none of its values repeats", readings)
     if "basket" in roles.words.keys() - reading and (basket := _unnamed_basket(columns, reading)) is not None:
         reading["basket"] = basket
     if "event" in reading and "rating" not in reading:
@@ -80,21 +80,35 @@ def by_name(columns: Columns, roles: Roles, same_in_all_files: Collection[str]) 
 
 
 def _strongest(columns: Columns, roles: Roles, role: str, free: list[int]) -> list[int]:
+    """The columns with the strongest claim, among those that have values. Of items they must vary, if any does."""
     claims = {at: claim for at in free if (claim := _claim(columns, roles, role, at))}
-    by_strength = ([at for at in claims if claims[at] == one] for one in sorted({*claims.values()}, reverse=True))
-    if not (best := next(filter(None, (list(filter(columns.has_values, some)) for some in by_strength)), [])):
+    ranked = [[at for at in claims if claims[at] == one] for one in sorted({*claims.values()}, reverse=True)]
+    filled = (list(filter(columns.has_values, some)) for some in ranked)
+    if not (best := next(filter(None, filled), [])):
         return []
+    if role == "item" and len(claims) > 1 and not roles.between_users:
+        varied = ([at for at in some if not columns.is_constant(at)] for some in chain([best], filled))
+        best = next(filter(None, varied), best)
     if role not in ID_ROLES:
         return [at for at in best if letters_of(columns.names[at]) == roles.words[role]] or best
     strongest = claims[best[0]]
     if roles.between_users:
         # Both ends of a link may be named like a user, as in left_user_id and right_user_id.
         return best if strongest >= LIKELY else []
-    if len(best) == 1 and strongest == CERTAIN:
+    if len(best) == 1 and (strongest == CERTAIN or _has_lists(columns, roles)):
         return best
     # A row's or a line's own number, such as order_item_id, may look like a name for the role.
     best = list(filter(columns.repeats, best)) or (best if strongest == CERTAIN else [])
     return [at for at in best if role == "user" or not columns.evidence[at].counts_lines] or best
+
+
+def _has_lists(columns: Columns, roles: Roles) -> bool:
+    """Whether a row is a whole order, so that no user and no cell need repeat."""
+    return any(roles.names["item"].strength(name) and _lists(columns, at) for at, name in enumerate(columns.names))
+
+
+def _lists(columns: Columns, at: int) -> bool:
+    return at in columns.table.arrays or bool(separator_of_ids(columns.names[at], {*columns.evidence[at].filled}))
 
 
 def _claim(columns: Columns, roles: Roles, role: str, at: int) -> float:
@@ -110,8 +124,10 @@ def _claim(columns: Columns, roles: Roles, role: str, at: int) -> float:
         return HINTED / 4 if named == CERTAIN or letters_of(name) == "date" else 0
     if role == "event":
         return max(named, HINTED * seen.events) if seen.few else 0
-    # Under a name such as "items", small numbers count them.
-    counts = named == HINTED and seen.numbers and name[-1] in "sS" and at not in columns.table.arrays
+    if role == "item" and named and _lists(columns, at):
+        return named
+    # Under a name such as "items", numbers count them.
+    counts = named == HINTED and seen.numbers and is_plural(name)
     fits = named and (seen.numbers if role == "rating" else (seen.ids or is_id(name)) and not counts)
     return named if named == CERTAIN or fits else 0
 
@@ -127,7 +143,7 @@ def _completions(columns: Columns, roles: Roles, found: Positions, missing: list
     pool = [at for at in pool if not any(one.strength(names[at]) for one in filled)]
     pool = [at for at in pool if (seen[at].ids or is_id(names[at])) and not (columns.width > 2 and is_label(names[at]))]
     if missing == ["user"]:
-        pool.sort(key=lambda at: not seen[at].emails)
+        pool = sorted((at for at in pool if at not in columns.table.arrays), key=lambda at: not seen[at].emails)
     elif missing == ["item"] and columns.width > 2 and not roles.between_users:
         pool = [at for at in pool if not seen[at].emails]
         pool = [
@@ -137,7 +153,7 @@ def _completions(columns: Columns, roles: Roles, found: Positions, missing: list
     doubts: list[Callable[[int], bool]] = [
         lambda at: at == found.get("event"),
         lambda at: _is_row_id(names[at]),
-        lambda at: not (roles.between_users or columns.repeats(at)),
+        lambda at: not (roles.between_users or _has_lists(columns, roles) or columns.repeats(at)),
         lambda at: not roles.between_users and columns.is_constant(at),
         lambda at: at == found.get("basket") and seen[pool[0]].emails,
     ]
@@ -193,13 +209,14 @@ def _unnamed_basket(columns: Columns, found: Positions) -> int | None:
 
 
 def _refuse_columns_of_items(columns: Columns, roles: Roles, found: Positions) -> None:
-    """Such as ``item_1``, ``item_2`` and so on."""
-    numbered = defaultdict(list)
+    """Such as ``item_1`` and ``item_2``. Two codes of one item, such as ``isbn10`` and ``isbn13``, are no such."""
+    numbered, seen = defaultdict(list), columns.evidence
     for at, name in enumerate(columns.names if roles.option and not roles.between_users else ()):
-        if (stem := re.sub(r"\d+", " ", name)) != name and roles.names["item"].strength(stem) > HINTED:
-            numbered[stem].append(at)
-    for some in numbered.values():
-        if len(some) > 1 and found.get("item", some[0]) in some:
+        if seen[at].filled and roles.names["item"].strength(stem := re.sub(r"\d+", " ", name)) > HINTED:
+            numbered[letters_of(stem)].append(at)
+    for some in (some for some in numbered.values() if len(some) > 1 and found.get("item", some[0]) in some):
+        first, second, last = (seen[at] for at in (*some[:2], some[-1]))
+        if len(last.filled) < len(first.filled) or (first != second and first.shares_values(second)):
             raise InputError(
                 f"{columns.table.file} has items in several columns: {listed([columns.names[at] for at in some], 4)}. "
                 "Export it with a row for each item of an order."

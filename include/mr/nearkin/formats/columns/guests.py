@@ -10,7 +10,6 @@ _NO_ITEM = frozenset(["NULL", "\\N", "#N/A", "(not set)"])
 _NOBODY = _NO_ITEM | {"null", "NA", "N/A", "<NA>", "NaN", "nan", "None", "undefined"}
 _GUEST = _NOBODY | {form for word in ("guest", "anonymous") for form in (word, word.title(), word.upper())}
 _NUMBERS = ("0", "-1")
-_LEAST_BASKETS, _TIMES_THE_BUSIEST = 10, 3
 
 
 def blanks_of(columns: Columns, roles: Roles, positions: Positions) -> dict[int, frozenset[str]]:
@@ -38,6 +37,6 @@ def _numbers_of_guests(columns: Columns, positions: Positions) -> set[str]:
                 values[user].add(value)
         counts = Counter({user: len(some) for user, some in values.items()})
         busiest = max((count for user, count in counts.items() if user not in _NUMBERS), default=1)
-        least = max(_TIMES_THE_BUSIEST * busiest, _LEAST_BASKETS * (other == basket))
+        least = (4 if other == basket else 2) * busiest
         found |= {form for number in numbers if counts[number] >= least for form in (number, f"{number}.0")}
     return found

@@ -13,6 +13,9 @@ from nearkin.formats.nested import as_lists
 from nearkin.formats.values import is_filled, to_text
 
 _BRACKETED = re.compile(r"\[[^\[\]{}]*\]|\{[^\[\]{}:]*\}")
+_JSON = re.compile(r'\[?\s*\{\s*"')
+_COUNTED = re.compile(r"\d+ ?[x×] .*|.* [x×] ?\d+")
+"""With a quantity, as in ``2 x Tea``, which can't be told from a part of the title."""
 _AROUND_IDS = " []{}'\""
 
 
@@ -25,6 +28,8 @@ def separator_of_ids(name: str, cells: Collection[str]) -> str | None:
     """What separates the ids in these distinct cells of a column of items, if they surely list several."""
     if cells and all(map(_BRACKETED.fullmatch, cells)) and any("," in cell for cell in cells):
         return ","
+    if hold_json(cells) or 2 * sum(bool(_COUNTED.fullmatch(cell)) for cell in cells) > len(cells):
+        return None
     for separator in ",;| ":
         split = [_parts(cell, separator) for cell in cells]
         # Ids with a separator inside, such as 12|red, have one or two numbers of parts.
@@ -39,8 +44,11 @@ def separator_of_ids(name: str, cells: Collection[str]) -> str | None:
 def may_list_ids(cells: Collection[str]) -> bool:
     """For cells that have no sure separator."""
     splits = ([_parts(cell, separator) for cell in cells] for separator in ",;|")
-    is_json = any(re.match(r'\[?\s*\{\s*"', cell) for cell in cells)
-    return is_json or any(_are_often_several(one) and (len({*map(len, one)}) > 2 or _parts_move(one)) for one in splits)
+    return any(_are_often_several(one) and (len({*map(len, one)}) > 2 or _parts_move(one)) for one in splits)
+
+
+def hold_json(cells: Iterable[str]) -> bool:
+    return any(map(_JSON.match, cells))
 
 
 def split_ids(cells: pa.Array, separator: str) -> pa.Array:

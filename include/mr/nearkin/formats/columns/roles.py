@@ -91,6 +91,10 @@ class Names:
         noun = words[-2].removesuffix("s") if has_ending and "." in name else words[-1 - has_ending]
         if noun in self.last_words.split() + (certain + likely) * has_ending:
             return SUGGESTED
+        if self.is_id and words[-1].removesuffix("id") in self.last_words.split():
+            return SUGGESTED
+        if self.is_id and words[1:] and words[-1] in _LABEL_ENDINGS and words[-2].endswith((*self.last_words.split(),)):
+            return HINTED
         is_plural = self.may_be_several and name[-1] in "sS" and self.strength(name[:-1]) > HINTED
         return HINTED if is_plural or whole in self.hints.split() or ends(certain + likely, _LABEL_ENDINGS) else 0
 

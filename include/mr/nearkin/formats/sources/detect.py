@@ -14,6 +14,7 @@ from nearkin.formats.sources.sequence_file import is_sequence_file
 from nearkin.formats.sources.xml_rows import XmlRows, looks_like_xml
 from nearkin.formats.table import InputTable
 from nearkin.formats.text.delimited import open_delimited
+from nearkin.formats.text.json_array import is_json_array
 from nearkin.formats.text.lines import WORKBOOK, TextFile
 from nearkin.formats.text.workbook import is_workbook
 
@@ -51,7 +52,6 @@ _OTHER_FORMATS = {
     rb"\s*\{u?'": "Python's dictionaries, not JSON. Save it as JSON Lines",
 }
 _ANY_OTHER = b"|".join(_OTHER_FORMATS)
-_JSON_ARRAY = re.compile(rb'(\xef\xbb\xbf)?\s*\[\s*(\{\s*["}]|\]\s*$)')
 _JSON_OBJECT = re.compile(rb'(\xef\xbb\xbf)?(?:(?:#|//|```).*\n)*+\s*\{\s*["}]')
 
 
@@ -85,7 +85,7 @@ def open_table(source: InputFile, *, profiles: bool = False) -> InputTable | Non
 
 def _open_text(text: TextFile, notation: Notation) -> InputTable | None:
     text, sample, ended = text.sampled()
-    if _JSON_ARRAY.match(sample):
+    if is_json_array(sample, ended=ended):
         text, sample, ended = replace(text, is_array=True).sampled()
     if b"\0" in sample:
         raise InputError(f"{text.file} holds NUL bytes: it is binary, or not {notation.encoding}. See --encoding.")

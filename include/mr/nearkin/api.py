@@ -5,7 +5,7 @@ they always do, in a temporary folder.
 """
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -44,11 +44,15 @@ def bought_together(orders: Any, **settings: Any) -> Any:
     return _run(PIPELINES["item_recommendations"], "bought_together", {"input": orders, **settings})
 
 
-def open(folder: str | Path, day: date | str | None = None) -> "Recommender":
-    """The result that a run published there, in memory. It gives the answers of ``nearkin serve``."""
+def open(folder: str | Path, day: date | str | None = None, *, signals: Sequence[str] = ()) -> "Recommender":
+    """The result that a run published there, in memory. It gives the answers of ``nearkin serve``.
+
+    ``signals`` are those from outside Nearkin that its model may import, as ``MODULE:CLASS``.
+    """
     from nearkin.app.serving.recommender import Recommender
 
-    return Recommender(locate(str(folder)), None if day is None else str(day))
+    allowed = [signals] if isinstance(signals, str) else signals
+    return Recommender(locate(str(folder)), None if day is None else str(day), allowed)
 
 
 def distances(profiles: Any, **settings: Any) -> Any:

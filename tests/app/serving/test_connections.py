@@ -11,7 +11,7 @@ from tests.serving import served
 PING = b"GET /ping HTTP/1.1\r\n\r\n"
 PROGRAM = """
 import resource, sys
-from nearkin.app.serving import connections
+from nearkin.app.serving.web import connections
 from nearkin.cli import main
 resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
 connections.STALLED_SECONDS = float(sys.argv.pop(1))

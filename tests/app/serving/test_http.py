@@ -8,9 +8,9 @@ import pytest
 from starlette.testclient import TestClient
 
 from nearkin import api
-from nearkin.app.serving import schemas
 from nearkin.app.serving.following import Follower
-from nearkin.app.serving.routes import make_app
+from nearkin.app.serving.web import schemas
+from nearkin.app.serving.web.routes import make_app
 from tests.items.baskets.test_bought_together import HEADER, orders
 from tests.items.reference import table_rows, write_rows
 from tests.results.make_released import FOLDER
@@ -53,7 +53,7 @@ def test_the_answers_are_those_of_the_api_and_as_described(publish):
     ]:
         answer = client.get(path)
         assert (answer.status_code, message in answer.json()["detail"]) == (status, True), path
-    assert client.post("/recommendations", content="x").status_code == 413
+    assert client.request("GET", "/recommendations", content="x").status_code == 413
     assert client.get("/health", headers={"Host": "shop.example"}).status_code == 421
     metrics = client.get("/metrics").text
     assert 'nearkin_request_seconds_count{path="/recommendations",status="200"} 3.0' in metrics

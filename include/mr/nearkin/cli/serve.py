@@ -28,6 +28,10 @@ def serve(
             help="A file with the token that requests must carry. Or set NEARKIN_TOKEN.",
         ),
     ] = None,
+    signal: Annotated[
+        list[str] | None,
+        typer.Option(metavar="MODULE:CLASS", help="A signal from outside that the model may import. May be repeated."),
+    ] = None,
     config: ConfigOption = None,
     pipeline: ResultPipelineOption = None,
 ) -> None:
@@ -35,5 +39,5 @@ def serve(
     place = result_folder(folder, load_config(config, pipeline), pipeline)
     token = token_file.read_text("utf-8-sig", "replace").strip() if token_file else os.environ.get("NEARKIN_TOKEN")
     with needing("nearkin serve", "serve"):
-        from nearkin.app.serving import server
-    server.serve(place, host, port, token, tell)
+        from nearkin.app.serving.web import server
+    server.serve(place, host, port, token, tell, signals=signal or ())

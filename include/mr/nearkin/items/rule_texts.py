@@ -1,4 +1,4 @@
-"""The text of ``--at-most`` and ``--boost``."""
+"""The text of ``--at-most`` and ``--boost``, and the share of ``--max-repurchases``."""
 
 from nearkin.contract.settings import MOST_TOP
 from nearkin.formats.conditions import Condition, parse_conditions
@@ -12,6 +12,12 @@ def parse_cap(text: str) -> tuple[str, int]:
     if not (column and limit.isdecimal() and 1 <= int(limit) <= MOST_TOP):
         raise ValueError(f"write a column and a number from 1 to {MOST_TOP:,}, as in brand=2")
     return column, int(limit)
+
+
+def most_repurchases(share: float | None, top: int) -> int | None:
+    """``--max-repurchases`` as a number of a list's items."""
+    # Rounded first, since 0.29 × 100 is just below 29.
+    return None if share is None else int(round(share * top, 6))
 
 
 def parse_boost(text: str) -> tuple[list[Condition], float]:

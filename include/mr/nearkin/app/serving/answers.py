@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from nearkin.app.serving.requests import ItemRequest, Request
 from nearkin.errors import InputError
 from nearkin.results.result import Result
 
@@ -24,17 +25,14 @@ class Answers:
         self._stamp = {"day": self.manifest.day, "published": self.manifest.published}
         self._top: int = self.manifest.settings["top"]
 
-    def for_user(self, user: str | None, top: int | None, shelf: str | None) -> Answer:
-        """A user of None is a stranger."""
+    def recommend(self, requests: Sequence[Request]) -> list[Answer | InputError]:
+        """A request that is refused has its error in its place, and spoils no other."""
         raise self._lacking("item recommendations")
 
-    def for_carts(self, carts: Sequence[Sequence[str]], shelf: str | None) -> list[Answer]:
-        raise self._lacking("item recommendations")
-
-    def similar(self, item: str, top: int | None) -> Answer:
+    def similar(self, request: ItemRequest) -> Answer:
         raise self._lacking("similar items")
 
-    def bought_together(self, item: str, top: int | None) -> Answer:
+    def bought_together(self, request: ItemRequest) -> Answer:
         raise self._lacking("bought_together, which needs a column of baskets")
 
     def friends(self, user: str, top: int | None, is_erased: Callable[[str], bool]) -> Answer:

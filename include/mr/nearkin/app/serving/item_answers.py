@@ -1,7 +1,9 @@
-"""Answers from a result of item recommendations."""
+"""Answers from a result of item recommendations: the published list where that is the answer, or else a live one."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -9,56 +11,77 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.app.serving.answers import Answer, Answers, NotPublishedError, batches_of
-from nearkin.app.serving.carts import Carts
+from nearkin.app.serving.histories import Entries, HistoryMaker, KnownUsers, Unknown
 from nearkin.app.serving.item_index import ItemIndex
 from nearkin.app.serving.lists import IdIndex, Lists
-from nearkin.arrays import Array, to_numpy
+from nearkin.app.serving.live import ByNeighbours, ByRanker, Listed, Reason, columns_of, traits_of
+from nearkin.app.serving.offer import Offer, Selection
+from nearkin.app.serving.related import Related
+from nearkin.app.serving.requests import ItemRequest, Request
+from nearkin.arrays import Array, offsets_of, to_numpy
+from nearkin.errors import InputError
 from nearkin.formats.matching import text_array
-from nearkin.items.rules.rules import Rules
+from nearkin.items.model.histories import Histories
+from nearkin.items.model.queries import Queries
+from nearkin.items.ranker.published import PublishedModel
 from nearkin.items.strangers import serves_strangers
 from nearkin.items.tables import BOUGHT_TOGETHER, NEIGHBOURS, SHELF_LISTS, SIMILAR_ITEMS, UNSERVED
-from nearkin.ranking.popular import Popular
+from nearkin.kernels.sparse import Rows, beside
 from nearkin.results.result import Result
 
-_NOTHING = slice(0, 0)
+_REQUESTS_AT_ONCE = 256
+_NO_HISTORIES = (
+    "This result has no ranker, and so holds no histories: only the user's published list is known. "
+    "Run with --ranker trees."
+)
+
+_List = tuple[list[int], list[float]]
+"""Items and their scores."""
 
 
-class _Shelf(NamedTuple):
-    number: int
-    rules: Rules
-    fillers: Popular
-    for_strangers: list[int]
+class _Kind(NamedTuple):
+    """Requests of one kind are ranked together."""
+
+    selection: Selection
+    length: int
+    """Of the lists, or 0 for all of the items that are given."""
+    has_given_items: bool
+    from_published: bool
+    """Whether they start from their users' published lists, for want of their histories."""
+    explains: bool
 
 
 class ItemAnswers(Answers):
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Result, signals: Sequence[str] = ()) -> None:
         super().__init__(result)
-        tables = self.manifest.tables
+        tables, settings = self.manifest.tables, self.manifest.settings
         self._items = items = ItemIndex(result)
-        self._shelves: dict[str | None, _Shelf] = {}
-        for number, (name, rules) in enumerate([*items.rules.shelves.items(), (None, items.rules)]):
-            fillers = rules.fillers(items.popular)
-            leading = rules.for_strangers(fillers, items.scored_count, self._top).columns.tolist()
-            self._shelves[name] = _Shelf(number, rules, fillers, leading)
+        self._offer = Offer(items.rule_columns, items.shares, settings)
+        self._shelf_numbers = {name: number for number, name in enumerate(self._offer.rules.shelves)}
         self._lists = self._read(result, "recommendations", "user", "item", "score")
-        self._shelved = (
-            self._read(result, SHELF_LISTS, "user", "item", "score", "shelf") if items.rules.shelves else None
-        )
-        self._similar = self._read(result, SIMILAR_ITEMS, "item", "neighbour", "similarity")
+        self._shelved = None
+        if self._shelf_numbers:
+            self._shelved = self._read(result, SHELF_LISTS, "user", "item", "score", "shelf")
+        own = NEIGHBOURS if NEIGHBOURS in tables else SIMILAR_ITEMS
+        self._neighbours = self._read(result, own, "item", "neighbour", "similarity")
         self._together = None
         if BOUGHT_TOGETHER in tables:
             self._together = self._read(result, BOUGHT_TOGETHER, "item", "neighbour", "baskets", "confidence", "lift")
-        neighbours = self._read(result, NEIGHBOURS, "item", "neighbour", "similarity") if NEIGHBOURS in tables else None
-        self._carts = Carts(self.manifest, items, neighbours or self._similar)
-        self._unserved = IdIndex(
-            result.read(UNSERVED)["user"].combine_chunks() if UNSERVED in tables else text_array([])
-        )
+        unserved = result.read(UNSERVED)["user"].combine_chunks() if UNSERVED in tables else text_array([])
+        self._unserved = IdIndex(unserved)
         self._serves_strangers = serves_strangers(self.manifest)
-        # So that no request waits for a kernel to load.
-        self._carts.lists([[0] * bool(items.scored_count), []], *self._shelves[None][1:3])
+        self._model, self._signals = PublishedModel.of(result), signals
+        self._refusal = self._model.refusal(signals) if self._model else None
+        if self._model and not self._refusal:
+            self._model.map_all()
+            self._users, self._traits = KnownUsers(self._model.histories()), self._model.traits
+        else:
+            self._model = None
+            self._users, self._traits = KnownUsers([]), traits_of(self.manifest, items.scored_count)
+        self._start()
 
     def _read(self, result: Result, table: str, owner: str, member: str, *values: str) -> Lists:
-        shelves = text_array(self._items.rules.shelves)
+        shelves = text_array(self._shelf_numbers)
 
         def convert(batch: pa.Table) -> dict[str, Array]:
             columns = {name: batch[name].combine_chunks() for name in values}
@@ -68,54 +91,160 @@ class ItemAnswers(Answers):
 
         return Lists(batches_of(result, table, [owner, member, *values]), owner, convert)
 
-    def for_user(self, user: str | None, top: int | None, shelf: str | None) -> Answer:
-        chosen, span = self._shelf(shelf), None if user is None else self._lists.span(user)
-        if user is None or span is None:
-            is_stranger = self._serves_strangers and (user is None or self._unserved.find(user) is None)
-            items = chosen.for_strangers[:top] if is_stranger else []
-            return self._recommended(items, [0.0] * len(items))
-        columns, rows = self._lists.columns, span
-        if shelf is not None and self._shelved:
-            columns, span = self._shelved.columns, self._shelved.span(user) or _NOTHING
-            first, last = span.start + np.searchsorted(columns["shelf"][span], [chosen.number, chosen.number + 1])
-            rows = slice(first, last)
-        return self._recommended(columns["item"][rows].tolist()[:top], columns["score"][rows].tolist()[:top])
+    def _start(self) -> None:
+        """Makes what belongs to one process, and tries it, so that no request waits for a kernel to load."""
+        items, top = self._items, min(self._top, self._items.scored_count)
+        self._scoring, self._related = Lock(), Related(items, self._top)
+        self._histories = HistoryMaker(items, self._traits, self.manifest.settings["timezone"])
+        self._by_neighbours = ByNeighbours(self.manifest, items, columns_of(self._neighbours, items), self._offer)
+        self._by_ranker = ByRanker(self._model, self._signals, top) if self._model else None
+        some = items.names(self._offer.popular.items[:3].tolist())
+        cart = Request.of({"events": [{"item": item} for item in some], "reasons": True})
+        self.recommend([cart, cart.model_copy(update={"among": [str(item) for item in some]}), Request()])
 
-    def for_carts(self, carts: Sequence[Sequence[str]], shelf: str | None) -> list[Answer]:
-        chosen, numbered = self._shelf(shelf), list(map(self._items.find_all, carts))
-        known = [[item for item in cart if item is not None] for cart in numbered]
-        offsets, items, scores = (array.tolist() for array in self._carts.lists(known, chosen.rules, chosen.fillers))
-        answers = [self._recommended(items[start:stop], scores[start:stop]) for start, stop in pairwise(offsets)]
-        for answer, cart, numbers in zip(answers, carts, numbered, strict=True):
-            if None in numbers:
-                answer["unknown_items"] = [text for text, item in zip(cart, numbers, strict=True) if item is None]
+    def recommend(self, requests: Sequence[Request]) -> list[Answer | InputError]:
+        answers: dict[int, Answer | InputError] = {}
+        waiting: dict[_Kind, list[int]] = defaultdict(list)
+        for place, request in enumerate(requests):
+            try:
+                found = self._answer_or_kind(request)
+            except InputError as error:
+                answers[place] = error
+                continue
+            if isinstance(found, _Kind):
+                waiting[found].append(place)
+            else:
+                answers[place] = found
+        for kind, places in waiting.items():
+            for first in range(0, len(places), _REQUESTS_AT_ONCE):
+                some = places[first : first + _REQUESTS_AT_ONCE]
+                answers.update(zip(some, self._live([requests[place] for place in some], kind), strict=True))
+        return [answers[place] for place in range(len(requests))]
+
+    def similar(self, request: ItemRequest) -> Answer:
+        rules = self._offer.selection(request.shelf, request.only).rules
+        return {**self._stamp, "items": self._related.similar(request, self._neighbours, rules)}
+
+    def bought_together(self, request: ItemRequest) -> Answer:
+        if self._together is None:
+            return super().bought_together(request)
+        rules = self._offer.selection(request.shelf, request.only).rules
+        return {**self._stamp, "items": self._related.bought_together(request, self._together, rules)}
+
+    def _answer_or_kind(self, request: Request) -> Answer | _Kind:
+        """The answer if it needs no scoring."""
+        selection, end = self._offer.selection(request.shelf, request.only), request.end(self._top)
+        is_given = request.among is not None
+        brings_more = is_given or bool(request.events)
+        if brings_more and self._refusal:
+            raise NotPublishedError(self._refusal)
+        user, published, is_known = request.user, None, False
+        if user is not None and not (brings_more and self._by_ranker):
+            published = self._published(user, request.shelf)
+            is_known = published is not None or not self._serves_strangers or self._unserved.find(user) is not None
+        if not brings_more:
+            if is_known and published is None:
+                return self._answer([], [])
+            is_usual = end <= self._top and not (request.exclude or request.only or request.reasons)
+            if is_usual and published is None:
+                items = selection.for_strangers[request.offset : end]
+                return self._answer(items, [0.0] * len(items))
+            if is_usual and published and self._offer.is_as_published:
+                return self._answer(published[0][request.offset : end], published[1][request.offset : end])
+        from_published = is_known and self._by_ranker is None
+        length = 0 if is_given or from_published else max(end, self._top)
+        return _Kind(selection, length, is_given or from_published, from_published, request.reasons)
+
+    def _published(self, user: str, shelf: str | None) -> _List | None:
+        """None if the user has no list at all."""
+        columns, rows = self._lists.columns, self._lists.span(user)
+        if rows is None:
+            return None
+        if shelf is not None and self._shelved:
+            # A newer catalogue may have a shelf that the run had not.
+            number = self._shelf_numbers.get(shelf, len(self._shelf_numbers))
+            columns, span = self._shelved.columns, self._shelved.span(user) or slice(0, 0)
+            rows = slice(*span.start + np.searchsorted(columns["shelf"][span], [number, number + 1]))
+        return columns["item"][rows].tolist(), columns["score"][rows].tolist()
+
+    def _live(self, requests: list[Request], kind: _Kind) -> list[Answer]:
+        owns = [None if request.user is None else self._users.find(request.user) for request in requests]
+        histories, unknowns = self._histories.batch(requests, owns)
+        published = among = None
+        if kind.from_published:
+            published = _as_rows([self._published(str(one.user), one.shelf) or ([], []) for one in requests])
+        if kind.has_given_items:
+            among = self._given(requests, unknowns, published)
+        rules, length = kind.selection.rules, kind.length or max(1, *(one.end(self._top) for one in requests))
+        with self._scoring:
+            if self._by_ranker:
+                listed = self._by_ranker.lists(histories, rules, length, among, explain=kind.explains)
+            else:
+                listed = self._by_neighbours.lists(histories, rules, length, among, published, explain=kind.explains)
+        if among is None and listed.lists.lengths.min() < length:
+            listed = self._filled(listed, kind, histories, owns, is_narrowed=bool(requests[0].only))
+        (offsets, items, scores), answers = (array.tolist() for array in listed.lists), []
+        for request, unknown, (start, stop) in zip(requests, unknowns, pairwise(offsets), strict=True):
+            end = request.end(self._top)
+            page = slice(start + request.offset, min(stop, start + end))
+            answers.append(answer := self._answer(items[page], scores[page]))
+            if kind.explains:
+                self._explain(answer, listed.reasons[page])
+            if unknown.items:
+                answer["unknown_items"] = unknown.items
+            if unknown.events:
+                answer["unknown_events"] = list(dict.fromkeys(unknown.events))
+            if published and (request.events or request.among or request.reasons or stop - start < end):
+                answer["limited"] = self._refusal or _NO_HISTORIES
         return answers
 
-    def similar(self, item: str, top: int | None) -> Answer:
-        span, columns = self._similar.span(item) or _NOTHING, self._similar.columns
-        others = columns["neighbour"][span] != self._items.find(item)
-        items, scores = (columns[name][span][others][: top or self._top].tolist() for name in columns)
-        return {**self._stamp, "items": self._items.entries(items, scores)}
+    def _given(self, requests: list[Request], unknowns: list[Unknown], published: Rows | None) -> Rows:
+        """Each request's items to order. With no history to say what is excluded, only a published item is safe."""
+        lists = []
+        for row, (request, unknown) in enumerate(zip(requests, unknowns, strict=True)):
+            found = dict.fromkeys(numbers := self._items.find_all(texts := request.among or []))
+            if None in found:
+                unknown.items.extend(text for text, item in zip(texts, numbers, strict=True) if item is None)
+                del found[None]
+            if published and (request.among is None or self.manifest.settings["exclude"]):
+                own = published.part(row, row + 1).columns.tolist()
+                found = dict.fromkeys(item for item in own if request.among is None or item in found)
+            lists.append(np.fromiter(found, np.uint32, len(found)))
+        return Rows.of_ones(offsets_of(np.array([len(items) for items in lists])), np.concatenate(lists))
 
-    def bought_together(self, item: str, top: int | None) -> Answer:
-        if self._together is None:
-            return super().bought_together(item, top)
-        span = self._together.span(item) or _NOTHING
-        items, baskets, *ratios = (column[span][:top].tolist() for column in self._together.columns.values())
-        entries = self._items.entries(items, baskets, "baskets")
-        for entry, confidence, lift in zip(entries, *ratios, strict=True):
-            entry.update(confidence=confidence, lift=lift)
-        return {**self._stamp, "items": entries}
+    def _filled(
+        self, listed: Listed, kind: _Kind, histories: Histories, owns: list[Entries | None], *, is_narrowed: bool
+    ) -> Listed:
+        """Popular items fill every list of a run with ``--fallback`` or of a request with ``only``, and else only a
+        stranger's empty one."""
+        lists, selection = listed.lists, kind.selection
+        is_filled = (lists.lengths == 0) & np.array([own is None for own in owns])
+        is_filled |= is_narrowed or self.manifest.settings["fallback"]
+        if not is_filled.any():
+            return listed
+        queries = Queries(histories, self._traits)
+        banned, width = beside([queries.banned, queries.excluded]), self._items.scored_count
+        lists = selection.rules.filled(lists, selection.fillers, kind.length, width, banned, queries.had)
+        lists = lists.where((lists.values > 0) | lists.spread(is_filled))
+        reasons = iter(listed.reasons)
+        return Listed(lists, [next(reasons) if score else None for score in lists.values] if kind.explains else [])
 
-    def _shelf(self, name: str | None) -> _Shelf:
-        if name not in self._shelves:
-            names = ", ".join(self._items.rules.shelves) or "none: see --shelves"
-            raise NotPublishedError(f"There is no shelf {name!r}. This result has {names}.")
-        return self._shelves[name]
+    def _explain(self, answer: Answer, reasons: list[Reason]) -> None:
+        for entry, reason in zip(answer["items"], reasons, strict=True):
+            if reason is None:
+                entry["reason"] = None if entry["score"] else "popular"
+            else:
+                entry.update(self._items.in_words(*reason))
 
-    def _recommended(self, items: list[int], scores: list[float]) -> Answer:
+    def _answer(self, items: list[int], scores: list[float]) -> Answer:
         entries = self._items.entries(items, scores)
         if scores and not scores[-1]:
             for entry in entries[scores.index(0) :]:
                 entry["fallback"] = True
         return {**self._stamp, "fallback": bool(scores) and not scores[0], "items": entries}
+
+
+def _as_rows(lists: Sequence[_List]) -> Rows:
+    items = np.array([item for items, _ in lists for item in items], np.uint32)
+    scores = np.array([score for _, scores in lists for score in scores], np.float64)
+    return Rows(offsets_of(np.array([len(items) for items, _ in lists])), items, scores)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,34 +13,47 @@ from nearkin.app.serving.lists import key_of
 from nearkin.arrays import Array, to_arrow, to_numpy
 from nearkin.formats.ids import json_id
 from nearkin.formats.matching import as_text, keys_of
-from nearkin.items.rule_texts import parse_cap
-from nearkin.items.rules.rules import Rules
 from nearkin.items.tables import BOUGHT_TOGETHER, ITEMS, POPULAR_ITEMS, SIMILAR_ITEMS, TITLE
 from nearkin.kernels.numbering import ABSENT, distinct, number, positions
-from nearkin.ranking.popular import Popular
 from nearkin.results.result import Result
 
 
 class ItemIndex:
     def __init__(self, result: Result) -> None:
-        tables, settings = result.manifest.tables, result.manifest.settings
+        tables = result.manifest.tables
         if ITEMS in tables:
             rows = result.read(ITEMS)
             columns = {name: rows[name].combine_chunks() for name in rows.column_names}
         else:
             columns = _as_first_released(result)
         self.ids, self.scored_count = columns["item"], len(columns["item"])
-        self.rules = Rules.of(columns, [parse_cap(text)[1] for text in settings.get("at_most", ())])
-        self.popular = Popular.of(to_numpy(columns["share"]), self.rules.allowed)
-        self._numbers = dict(zip(keys_of(self.ids).to_pylist(), range(len(self.ids)), strict=True))
-        self._numbers.update(zip(as_text(self.ids).to_pylist(), range(len(self.ids)), strict=True))
+        self.shares = to_numpy(columns["share"])
+        self.rule_columns = {name: one for name, one in columns.items() if name not in ("item", "share", TITLE)}
+        self._titles = columns.get(TITLE)
         if BOUGHT_TOGETHER in tables:
             # Those that only guests bought come last, and are never scored.
             bought = _distinct_in(result, BOUGHT_TOGETHER, "neighbour")
             self.ids = pa.concat_arrays([self.ids, bought.filter(to_arrow(positions(bought, self.ids) == ABSENT))])
-        self._names = [json_id(one) if isinstance(one, bytes | Decimal) else one for one in self.ids.to_pylist()]
-        titles = columns[TITLE].to_pylist() if TITLE in columns else None
-        self._titles = titles and titles + [""] * (len(self.ids) - len(titles))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without its Python objects, which another process can't share and makes for itself."""
+        return {name: value for name, value in vars(self).items() if not hasattr(ItemIndex, name)}
+
+    @cached_property
+    def _names(self) -> list[Any]:
+        return [json_id(one) if isinstance(one, bytes | Decimal) else one for one in self.ids.to_pylist()]
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        ids = self.ids[: self.scored_count]
+        keys, texts = keys_of(ids), as_text(ids)
+        numbers = {} if keys.equals(texts) else dict(zip(keys.to_pylist(), range(len(ids)), strict=True))
+        numbers.update(zip(map(str, self._names), range(len(ids)), strict=False))
+        return numbers
+
+    @cached_property
+    def _title_texts(self) -> list[str] | None:
+        return None if self._titles is None else self._titles.to_pylist() + [""] * (len(self.ids) - len(self._titles))
 
     def find(self, text: str) -> int | None:
         found = self._numbers.get(text)
@@ -49,11 +63,24 @@ class ItemIndex:
         found = list(map(self._numbers.get, texts))
         return list(map(self.find, texts)) if None in found else found
 
+    def known(self, texts: Sequence[str]) -> list[int]:
+        return [item for item in self.find_all(texts) if item is not None]
+
+    def names(self, items: Sequence[int]) -> list[Any]:
+        return [self._names[item] for item in items]
+
+    def in_words(self, phrase: str, item: int) -> dict[str, Any]:
+        """An entry's ``reason``, and as ``because`` the item that it names."""
+        if item == ABSENT:
+            return {"reason": phrase}
+        name, titles = self._names[item], self._title_texts
+        return {"reason": phrase.replace("{}", (titles and titles[item]) or str(name)), "because": name}
+
     def numbers(self, column: pa.ChunkedArray) -> Array:
         return positions(column.combine_chunks(), self.ids) if len(column) else np.empty(0, np.uint32)
 
     def entries(self, items: list[int], values: list[Any], name: str = "score") -> list[dict[str, Any]]:
-        names, titles = self._names, self._titles
+        names, titles = self._names, self._title_texts
         if titles:
             return [
                 {"item": names[item], "title": titles[item] or None, name: value}

@@ -1,31 +1,29 @@
 """The class behind both ``nearkin serve`` and ``nearkin.api.open``."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from nearkin.app.serving.answers import Answer, Answers
-from nearkin.app.serving.erasures import Erasures
+from nearkin.app.serving.erasures import Erasures, WithheldError
 from nearkin.app.serving.friend_answers import FriendAnswers
 from nearkin.app.serving.item_answers import ItemAnswers
-from nearkin.errors import InputError
+from nearkin.app.serving.requests import NOBODY, ItemRequest, Limited, Request, checked_cart
+from nearkin.errors import InputError, NearkinError
 from nearkin.formats.ids import spell_id
 from nearkin.results.output import Output
 from nearkin.results.result import Result
 from nearkin.storage import Location
 
-MOST_IN_CART = 200
-_KINDS = {"item_recommendations": ItemAnswers, "friend_recommendations": FriendAnswers}
-
 
 class Recommender:
     """Holds a published result in memory. Threads may share it.
 
-    Ids may be of their own type, or text. ``top`` shortens a list, and ``shelf`` names a value of ``--shelves``.
+    Ids may be of their own type, or text. ``limits`` are ``among``, ``exclude``, ``only`` and ``offset``.
     """
 
-    def __init__(self, folder: Location, day: str | None = None) -> None:
-        self._folder, self._day = folder, day
+    def __init__(self, folder: Location, day: str | None = None, signals: Sequence[str] = ()) -> None:
+        self._folder, self._day, self._signals = folder, day, tuple(signals)
         self._erasures = Erasures(Output(folder).erased).noted()
         self._answers = self._load(Result.open(folder, day))
 
@@ -45,29 +43,60 @@ class Recommender:
         self._erasures = erasures
         return True
 
-    def for_user(self, user: Any, top: int | None = None, shelf: str | None = None) -> Answer:
+    def recommend(self, **fields: Any) -> Answer:
+        """A list for a ``user``, for ``events``, or for both. The fields are those of ``POST /recommendations``."""
+        return self.recommend_many([fields])[0]
+
+    def recommend_many(self, requests: Iterable[Mapping[str, Any]]) -> list[Answer]:
+        """An answer for each dict of fields. Many at once cost far less than each alone."""
+        if isinstance(requests, Mapping):
+            raise InputError("recommend_many takes a list of requests, even if it holds only one.")
+        return self._answer_all([Request.of(fields) for fields in requests])
+
+    def for_user(self, user: Any, top: int | None = None, shelf: str | None = None, **limits: Any) -> Answer:
         """The user's list, or popular items for a stranger."""
-        known = None if self._erasures.holds(text := spell_id(user)) else text
-        return self._answers.for_user(known, _checked(top), shelf)
+        return self.recommend(user=spell_id(user), top=top, shelf=shelf, **limits)
 
-    def for_cart(self, items: Iterable[Any], top: int | None = None, shelf: str | None = None) -> Answer:
-        """A list for a visitor's cart or session, whose oldest item comes first."""
-        return shortened(self.for_carts([items], shelf)[0], top)
+    def for_cart(self, items: Iterable[Any], top: int | None = None, shelf: str | None = None, **limits: Any) -> Answer:
+        """A list for a visitor's cart, whose oldest item comes first. It never holds the cart's own items."""
+        return self.for_carts([items], shelf, top=top, **limits)[0]
 
-    def for_carts(self, carts: Iterable[Iterable[Any]], shelf: str | None = None) -> list[Answer]:
+    def for_carts(self, carts: Iterable[Iterable[Any]], shelf: str | None = None, **limits: Any) -> list[Answer]:
         """Many at once cost far less than each alone."""
-        return self._answers.for_carts([checked_cart(cart) for cart in carts], shelf)
+        request = Request.of({"shelf": shelf, **limits})
+        return self._answer_all([request.with_cart(checked_cart(cart)) for cart in carts])
 
-    def similar(self, item: Any, top: int | None = None) -> Answer:
-        return self._answers.similar(spell_id(item), _checked(top))
+    def similar(self, item: Any, top: int | None = None, **limits: Any) -> Answer:
+        """The items most like this one, or like a list of several."""
+        return self.answer_similar(_about(item, top, limits))
 
-    def bought_together(self, item: Any, top: int | None = None) -> Answer:
-        return self._answers.bought_together(spell_id(item), _checked(top))
+    def bought_together(self, item: Any, top: int | None = None, **limits: Any) -> Answer:
+        """The items that share baskets with this one, or with a list of several."""
+        return self.answer_bought_together(_about(item, top, limits))
+
+    def answer_each(self, requests: Sequence[Request]) -> list[Answer | NearkinError]:
+        """A request that is refused has its error in its place, and spoils no other."""
+        # Read first: a refresh forgets them only after it has put a result without them in place.
+        erasures, allowed = self._erasures, []
+        withheld: dict[int, NearkinError] = {}
+        for place, request in enumerate(requests):
+            try:
+                is_erased = request.user is not None and erasures.holds(request.user)
+            except WithheldError as error:
+                withheld[place], is_erased = error, True
+            allowed.append(request.model_copy(update={"user": NOBODY}) if is_erased else request)
+        return [withheld.get(place, answer) for place, answer in enumerate(self._answers.recommend(allowed))]
+
+    def answer_similar(self, request: ItemRequest) -> Answer:
+        return self._answers.similar(request)
+
+    def answer_bought_together(self, request: ItemRequest) -> Answer:
+        return self._answers.bought_together(request)
 
     def friends(self, user: Any, top: int | None = None) -> Answer:
         # Read first: a refresh forgets them only after it has put a result without them in place.
         erasures = self._erasures
-        return self._answers.friends(spell_id(user), _checked(top), erasures.holds)
+        return self._answers.friends(spell_id(user), Limited.of({"top": top}).top, erasures.holds)
 
     def about(self) -> Answer:
         """Which result it holds, and the seconds since that was published."""
@@ -80,27 +109,25 @@ class Recommender:
             "age_seconds": int(age.total_seconds()),
         }
 
-    @staticmethod
-    def _load(result: Result) -> Answers:
-        if (kind := result.manifest.kind) not in _KINDS:
-            raise InputError(f"{result.output} holds {kind}. Only item and friend recommendations can be served.")
-        return _KINDS[kind](result)
+    def _answer_all(self, requests: Sequence[Request]) -> list[Answer]:
+        answers = []
+        for answer in self.answer_each(requests):
+            if isinstance(answer, NearkinError):
+                raise answer
+            answers.append(answer)
+        return answers
+
+    def _load(self, result: Result) -> Answers:
+        match result.manifest.kind:
+            case "item_recommendations":
+                return ItemAnswers(result, self._signals)
+            case "friend_recommendations":
+                return FriendAnswers(result)
+        raise InputError(
+            f"{result.output} holds {result.manifest.kind}. Only item and friend recommendations can be served."
+        )
 
 
-def checked_cart(items: Iterable[Any]) -> list[str]:
-    if isinstance(items, str | bytes):
-        raise InputError("A cart is a list of items, even if it holds only one.")
-    cart = [item if type(item) is str else spell_id(item) for item in items]
-    if len(cart) > MOST_IN_CART:
-        raise InputError(f"A cart may have {MOST_IN_CART} items, and this has {len(cart):,}. Send the latest.")
-    return cart
-
-
-def shortened(answer: Answer, top: int | None) -> Answer:
-    return answer if _checked(top) is None else answer | {"items": answer["items"][:top]}
-
-
-def _checked(top: int | None) -> int | None:
-    if top is not None and top < 1:
-        raise InputError("top must be at least 1.")
-    return top
+def _about(item: Any, top: int | None, limits: Mapping[str, Any]) -> ItemRequest:
+    is_several = isinstance(item, Iterable) and not isinstance(item, str | bytes)
+    return ItemRequest.of({"items": item if is_several else [item], "top": top, **limits})

@@ -79,9 +79,12 @@ class Queries:
         offsets = rows.offsets.copy()
         ratings = rows.ratings[order].astype(np.float64)
         marks = events.marks[rows.events[order]] if len(events.names) > 1 else NO_MARKS
-        kept = merge_repeats(offsets, entries, ratings, rows.times[order], marks, len(order), self.traits.adds_repeats)
+        times = rows.times[order]
+        kept = merge_repeats(offsets, entries, ratings, times, marks, len(order), self.traits.adds_repeats)
         self.ratings = Rows(offsets, rows.items[self._last_rows], ratings[:kept])
         """Each item once, in item order, with its rating after repeats are settled."""
+        self.rating_times = times[:kept]
+        """For each of ``ratings``: the time of the row that gave it, as in a user's vector."""
         self._is_owned = marks[:kept] & 1 > 0 if len(marks) else np.ones(kept, np.bool_)
 
     @cached_property

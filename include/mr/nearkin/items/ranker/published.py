@@ -28,7 +28,6 @@ class PublishedModel:
     """Each file is mapped into memory, and checked against its checksum, when it is first needed."""
 
     def __init__(self, result: Result) -> None:
-        self._output = result.output
         self._view = cache(lambda name: result.view(MODEL, name))
         self._block = cache(lambda name: Block.from_bytes(self._view(name)))
         self._parts = sorted(result.manifest.tables[MODEL].parts)
@@ -47,15 +46,21 @@ class PublishedModel:
         for name in self._parts:
             self._view(name)
 
-    def open(self, signals: Sequence[str] = ()) -> "Fitted":
-        """The model for one thread. ``signals`` are the ones from outside that the operator allows to be imported."""
-        from nearkin.items.ranker.fitted import Fitted
-
+    def refusal(self, signals: Sequence[str]) -> str | None:
+        """Why it may not be opened, given the ``signals`` from outside that the operator allows to be imported."""
         if missing := [name for name in self.description["outside"] if name not in signals]:
-            raise InputError(
-                f"The model in {self._output} has the signal {missing[0]}, which is code from outside Nearkin. "
+            return (
+                f"The model has the signal {missing[0]}, which is code from outside Nearkin. "
                 "If you trust it, name it with --signal, or in Python with signals=."
             )
+        return None
+
+    def open(self, signals: Sequence[str] = ()) -> "Fitted":
+        """The model for one thread."""
+        from nearkin.items.ranker.fitted import Fitted
+
+        if refusal := self.refusal(signals):
+            raise InputError(refusal)
         return Fitted(self.description, self._view, self.description["outside"])
 
     @property
@@ -65,6 +70,10 @@ class PublishedModel:
     @cached_property
     def _ranges(self) -> list[str]:
         return [name for name in self._parts if name.startswith(HISTORIES)]
+
+    def histories(self) -> list[tuple[pa.Array, Histories]]:
+        """For each range of users: their ids and their histories."""
+        return [(block.arrow("users"), Histories.of(block)) for block in map(self._block, self._ranges)]
 
     def history(self, user: Any) -> Histories | None:
         """Of the user whose id is this value, of the type that the result's ids have. None for a stranger."""

@@ -52,6 +52,11 @@ class BoundedConnection(HttpToolsProtocol):
         self._is_mid_request = True
         super().on_message_begin()
 
+    def on_body(self, body: bytes) -> None:
+        # A body has a limit of its own, which the route keeps.
+        self._request_bytes -= len(body)
+        super().on_body(body)
+
     def on_message_complete(self) -> None:
         self._is_mid_request, self._request_bytes = False, 0
         super().on_message_complete()

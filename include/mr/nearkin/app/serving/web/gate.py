@@ -9,13 +9,17 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 OPEN_PATH = "/ping"
-MOST_QUERY_BYTES = 16 << 10
+MOST_QUERY_BYTES, MOST_BODY_BYTES = 16 << 10, 2 << 20
 _LOCAL_HOST = re.compile(rb"(localhost|127\.\d+\.\d+\.\d+|\[::1\])(:\d+)?", re.IGNORECASE)
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1)
 
 
 def refusal(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
     return JSONResponse({"detail": message}, status, headers)
+
+
+def too_large() -> Response:
+    return refusal(413, f"A body may have {MOST_BODY_BYTES:,} bytes.", {"Connection": "close"})
 
 
 class Gate:
@@ -42,8 +46,11 @@ class Gate:
 
     def _refusal(self, scope: Scope) -> Response | None:
         headers = dict(scope["headers"])
-        if b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0":
-            return refusal(413, "A request has no body here.", {"Connection": "close"})
+        length = int(headers.get(b"content-length", 0))
+        if scope["method"] != "POST" and (length or b"transfer-encoding" in headers):
+            return refusal(413, "Only a POST has a body here.", {"Connection": "close"})
+        if length > MOST_BODY_BYTES:
+            return too_large()
         if len(scope["query_string"]) > MOST_QUERY_BYTES:
             return refusal(414, f"A query may have {MOST_QUERY_BYTES:,} bytes.")
         if self._token:

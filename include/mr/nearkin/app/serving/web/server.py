@@ -1,27 +1,38 @@
 """Listens on a socket, with uvicorn."""
 
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from ipaddress import ip_address
 
 import uvicorn
 
-from nearkin.app.serving.connections import IDLE_SECONDS, BoundedConnection
 from nearkin.app.serving.following import Follower
 from nearkin.app.serving.recommender import Recommender
-from nearkin.app.serving.routes import make_app
+from nearkin.app.serving.web.connections import IDLE_SECONDS, BoundedConnection
+from nearkin.app.serving.web.routes import make_app
 from nearkin.errors import InputError
 from nearkin.storage import Location
 
 _LEAST_TOKEN = 16
 
 
-def serve(folder: Location, host: str, port: int, token: str | None, tell: Callable[[str], None]) -> None:
+def serve(
+    folder: Location,
+    host: str,
+    port: int,
+    token: str | None,
+    tell: Callable[[str], None],
+    *,
+    signals: Sequence[str] = (),
+) -> None:
     """Answers from the folder's newest result until it is interrupted."""
     if token is not None and not (len(token) >= _LEAST_TOKEN and token.isascii() and token.isprintable()):
         raise InputError(f"A token needs at least {_LEAST_TOKEN} ASCII characters. Make one with openssl rand -hex 24.")
-    with _bound(host, port, has_token=token is not None) as listener, Follower(Recommender(folder), tell) as follower:
+    with (
+        _bound(host, port, has_token=token is not None) as listener,
+        Follower(Recommender(folder, None, signals), tell) as follower,
+    ):
         config = uvicorn.Config(
             make_app(follower, token),
             http=BoundedConnection,

@@ -1,0 +1,63 @@
+"""The items that go with given ones, as similar or as bought together, under a request's limits."""
+
+from dataclasses import replace
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from nearkin.app.serving.item_index import ItemIndex
+from nearkin.app.serving.lists import Lists
+from nearkin.app.serving.requests import ItemRequest
+from nearkin.arrays import Array
+from nearkin.items.rules.rules import Rules
+from nearkin.kernels.sparse import Accumulator, Rows
+
+
+class Related:
+    def __init__(self, items: ItemIndex, top: int) -> None:
+        self._items, self._top = items, top
+        self._accumulator, self._accumulating = Accumulator(items.scored_count), Lock()
+
+    def similar(self, request: ItemRequest, neighbours: Lists, rules: Rules) -> list[dict[str, Any]]:
+        """By the sum of their similarities to the given items. A boost moves an item, and leaves that sum as it is."""
+        rows = self._rows(request, neighbours)
+        items, places = np.unique(neighbours.columns["neighbour"][rows], return_inverse=True)
+        sums = np.bincount(places, neighbours.columns["similarity"][rows], len(items))
+        listed = self._page(request, items, sums, rules)
+        return self._items.entries(items[listed].tolist(), sums[listed].tolist())
+
+    def bought_together(self, request: ItemRequest, pairs: Lists, rules: Rules) -> list[dict[str, Any]]:
+        """By the sum of 1 / rank in the given items' lists, with the figures of the pair that is most confident."""
+        rows = self._rows(request, pairs)
+        rows = rows[np.argsort(-pairs.columns["confidence"][rows], kind="stable")]
+        items, firsts, places = np.unique(pairs.columns["neighbour"][rows], return_index=True, return_inverse=True)
+        ranks = rows - pairs.offsets[np.searchsorted(pairs.offsets, rows, "right") - 1] + 1
+        # The published ranks hold the boosts already.
+        listed = self._page(request, items, np.bincount(places, 1 / ranks, len(items)), replace(rules, boosts=None))
+        chosen, baskets, *ratios = (column[rows[firsts[listed]]].tolist() for column in pairs.columns.values())
+        entries = self._items.entries(chosen, baskets, "baskets")
+        for entry, confidence, lift in zip(entries, *ratios, strict=True):
+            entry.update(confidence=confidence, lift=lift)
+        return entries
+
+    @staticmethod
+    def _rows(request: ItemRequest, table: Lists) -> Array:
+        spans = {span.start: span.stop for span in map(table.span, request.items) if span}
+        return np.concatenate([np.arange(0), *(np.arange(start, stop) for start, stop in spans.items())])
+
+    def _page(self, request: ItemRequest, items: Array, scores: Array, rules: Rules) -> Array:
+        """Positions among the ``items``, which are in order."""
+        is_wanted = ~np.isin(items, self._items.known(request.items + request.exclude))
+        if request.among is not None:
+            is_wanted &= np.isin(items, self._items.known(request.among))
+        # An item that only guests bought is in no catalogue: it passes no condition, and counts toward no cap.
+        is_ruled, end = items < self._items.scored_count, request.end(self._top)
+        ruled = Rows(np.array([0, len(items)]), items, scores).where(is_wanted & is_ruled)
+        with self._accumulating:
+            best = rules.best(ruled, end, self._accumulator, least=-np.inf)
+        listed = np.searchsorted(items, best.columns)
+        if not (is_ruled.all() or request.only or request.shelf):
+            listed = np.union1d(listed, np.flatnonzero(is_wanted & ~is_ruled))
+            listed = listed[np.argsort(-scores[listed], kind="stable")]
+        return listed[request.offset : end]

@@ -47,6 +47,8 @@ def by_scikit_learn(lists, train, test, keep_owned=False, each=False):
         "ndcg": ndcg_score(wanted, scores, k=10),
         "recall": recall_score(wanted, scores >= 1, average="samples"),
         "precision": (wanted * (scores >= 1)).sum() / 10 / len(users),
+        "hit_rate": (wanted * (scores >= 1)).any(1).mean(),
+        "mrr": np.where(wanted * scores >= 1, 1 / (11 - scores), 0).max(1).mean(),
         "coverage": (scores >= 1).any(0).sum() / len({row[1] for row in train}),
         "served": (scores >= 1).any(1).mean(),
     }
@@ -135,7 +137,9 @@ def test_the_cut_by_time_leaves_rows_on_both_sides(times):
 def test_the_table_and_the_plot(nearkin, tmp_path):
     source = write_rows(tmp_path / "in.csv", tasteful(6, days=9))
     lines = nearkin("evaluate", source, "--top", 5, "--plot", tmp_path / "plot.png").out.splitlines()
-    assert lines[3].split() == ["nDCG@5", "recall@5", "precision@5", "coverage", "users", "served", "bestsellers"]
+    assert (
+        " ".join(lines[3].split()) == "nDCG@5 recall@5 precision@5 hit rate@5 MRR@5 coverage users served bestsellers"
+    )
     assert [line.split("  ")[0] for line in lines[4:7]] == ["model", "popular", "recently popular"]
     assert lines[8].startswith("The model is better than the best baseline")
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")

@@ -66,7 +66,9 @@ def test_what_a_user_has_already_is_not_held_against_the_model(evaluate):
 
 def test_strangers_and_dislikes_are_said(nearkin, evaluate, tmp_path):
     found = evaluate(TRAIN, test=[(1, 72, 5), (7, 70, 5), (8, 70, 5), (9, 71, 5)])
-    assert found["left_out"] == ["Left out 3 users with no row to learn from."]
+    assert (found["users"], found["new_users"]["users"]) == (1, 3)
+    found = evaluate(TRAIN, "--min-prefs", 3, test=[(1, 72, 5), (2, 73, 5)])
+    assert (found["left_out"], "new_users" in found) == (["Left out 1 user with no row to learn from."], False)
     message = nearkin.refuses(
         "evaluate", tmp_path / "rows.csv", "--test", write_rows(tmp_path / "no.csv", [(1, 72, -1)])
     )

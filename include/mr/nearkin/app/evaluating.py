@@ -6,8 +6,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
-import pyarrow as pa
-
 from nearkin.app.config import Config
 from nearkin.contract.engine_kinds import DEFAULT_ENGINE, ENGINES
 from nearkin.contract.pipeline import Pipeline
@@ -16,12 +14,13 @@ from nearkin.contract.settings import JobSettings
 from nearkin.engines import budget_for, open_engine
 from nearkin.errors import InputError
 from nearkin.evaluation.metrics import Evaluation, mean_of
-from nearkin.evaluation.published import BYTES_PER_PAIR
+from nearkin.evaluation.published import Pairs
+from nearkin.ingest.events.kinds import EventKinds
 from nearkin.ingest.events.settings import parse_goal
 from nearkin.items.history import events_of
+from nearkin.items.measuring.hindsight import published_lists
 from nearkin.items.settings import EvaluateSettings
 from nearkin.items.stages.trials.evaluate import open_test
-from nearkin.items.tuning.hindsight import published_lists
 from nearkin.results.result import Result
 from nearkin.runs.days import list_source
 from nearkin.runs.plan import Plan
@@ -32,6 +31,7 @@ _LAYOUT = {
     "columns",
     "events",
     "goal",
+    "value",
     "where",
     "header",
     "encoding",
@@ -84,16 +84,16 @@ def evaluate_result(folder: str, values: Mapping[str, Any], config: Config) -> E
     lists = published_lists(result, asked.top if "top" in values else None)
     saved = {name: result.manifest.settings[name] for name in _LAYOUT & result.manifest.settings.keys()}
     settings = EvaluateSettings.parse({**saved, **values, "input": values["test"], "output": folder})
-    goals = parse_goal(settings.goal) or events_of(result.manifest).goals
-    files = open_test(list_source(settings, "test", config.locate).files, settings, goals)
+    goals = tuple(parse_goal(settings.goal) or events_of(result.manifest).goals)
+    wanted = EventKinds(goals, (1.0,) * len(goals), goals)
+    files = open_test(list_source(settings, "test", config.locate).files, settings, wanted)
 
-    def pairs() -> Iterator[tuple[pa.Array, pa.Array]]:
-        return (pair for file in files for pair in file.pairs())
+    def pairs() -> Iterator[Pairs]:
+        liked = (rows.liked() for file in files for rows in file.rows())
+        return ((rows.users, rows.items, rows.values) for rows in liked)
 
-    passes = (
-        sum(len(users) for users, _ in pairs()) * BYTES_PER_PAIR // budget_for(settings, config.hadoop).task_bytes + 1
-    )
-    if (report := lists.measure(pairs, "the test rows", passes)) is None:
+    task_bytes = budget_for(settings, config.hadoop).task_bytes
+    if (report := lists.measure(pairs, "the test rows", task_bytes, goals, settings.value)) is None:
         raise InputError(f"No user of the test rows has a list in {result.output}, so nothing can be measured.")
     return report
 

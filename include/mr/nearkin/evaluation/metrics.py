@@ -3,30 +3,37 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
-from typing import Any, NotRequired, TypedDict, cast
+from typing import Any, NotRequired, Self, TypedDict, cast
 
 import numpy as np
 
-from nearkin.arrays import Array
+from nearkin.arrays import Array, offsets_of
 from nearkin.kernels.grouping import rows_and_ranks
 from nearkin.kernels.sparse import Accumulator, Rows
 
 # Users' values are summed as whole multiples of this, so that no total depends on how users are partitioned.
 _UNIT = 2.0**-32
-
-
 # Of the normal distribution, for an interval of 95%.
 _STANDARD_ERRORS = 1.959964
+_MEANS = ("ndcg", "recall", "precision", "hit_rate", "mrr", "served")
+_SHARES = {"value": "wanted_value", "bestsellers": "entries", "repurchases": "entries"}
+"""Each with the total that it is a share of."""
 
 
 class Metrics(TypedDict):
     ndcg: float
     recall: float
     precision: float
+    hit_rate: NotRequired[float]
+    """The share of the lists that hold a wanted item."""
+    mrr: NotRequired[float]
+    """The mean of 1 / the rank of a list's first wanted item, which is 0 if it has none."""
+    value: NotRequired[float]
+    """The share of the wanted items' value that the lists hold."""
     coverage: float
     """The share of the catalogue that is in some list."""
     served: float
-    """The share of users with a list."""
+    """The share of the lists that aren't empty."""
     bestsellers: NotRequired[float]
     """The share of the lists' entries that are among the most popular."""
     repurchases: NotRequired[float]
@@ -40,6 +47,24 @@ class Comparison(TypedDict):
     gain: float
     low: float
     high: float
+
+
+class Apart(TypedDict):
+    """The model's recall of some of the held-out rows, with its interval of 95%."""
+
+    users: int
+    wanted: int
+    """How many items those users' lists should have held."""
+    recall: float
+    low: float
+    high: float
+
+
+class Value(TypedDict):
+    of: str
+    """The columns that give a row's value."""
+    total: float
+    """Of the wanted items."""
 
 
 class Evaluation(TypedDict):
@@ -57,6 +82,17 @@ class Evaluation(TypedDict):
     comparison: Comparison | None
     left_out: list[str]
     """A sentence for each kind of held-out row that isn't measured."""
+    question: NotRequired[str]
+    """``days`` or ``next``, as in ``--predict``."""
+    goal: NotRequired[list[str]]
+    """The events that were wanted, if the input has events."""
+    steps: NotRequired[int]
+    """For ``next``: how many steps were asked. The means are over these."""
+    value: NotRequired[Value]
+    new_items: NotRequired[Apart]
+    """The items that had no row to learn from. They count in the means too."""
+    new_users: NotRequired[Apart]
+    """What users wanted when nothing was known of them. The means leave it out."""
     cuts: NotRequired[list["Evaluation"]]
     """Those of which this is the mean."""
 
@@ -81,6 +117,40 @@ def per_user(lists: Rows, held_out: Rows, top: int, accumulator: Accumulator) ->
     }
 
 
+def wanted_rows(owners: Array, count: int, items: Array, values: Array | None = None) -> Rows:
+    """From pairs of one of ``count`` owners and an item: each owner's distinct items, in order.
+
+    An item's value is the sum of its pairs' ``values``, and at least 0. Without values it is 1.
+    """
+    cells, entries = np.unique(owners.astype(np.int64) << 32 | items, return_inverse=True)
+    rows = Rows.of_ones(offsets_of(np.bincount(cells >> 32, minlength=count)), cells.astype(np.uint32))
+    return rows if values is None else rows.with_values(np.bincount(entries, values, len(cells)).clip(0) + 0.0)
+
+
+def in_detail(lists: Rows, wanted: Rows, top: int, accumulator: Accumulator, *, valued: bool) -> dict[str, Array]:
+    """``per_user``, with the metrics that only lists of items have. If ``valued``, ``wanted`` holds values."""
+    hit = hits_among(lists, wanted, accumulator)
+    reciprocals = lists.with_values(hit / lists.ranks).extremes(np.maximum)
+    found = per_user(lists, wanted, top, accumulator)
+    found |= {"hit_rate": reciprocals > 0, "mrr": reciprocals, "entries": lists.lengths, "wanted": wanted.lengths}
+    if valued:
+        values = accumulator.look_up(wanted.where(wanted.columns < accumulator.width), lists)
+        found |= {"value": lists.with_values(values).sums(), "wanted_value": wanted.sums()}
+    return found
+
+
+class UserSums(defaultdict[str, defaultdict[str, Array]]):
+    """By method and metric, a sum for each user, who may have several lists. The model is the first method."""
+
+    def __init__(self, users: int) -> None:
+        super().__init__(lambda: defaultdict(lambda: np.zeros(users)))
+
+    def add(self, method: str, owners: Array, found: Mapping[str, Array]) -> None:
+        """Adds the metrics of some lists, given the user of each."""
+        for name, values in {"lists": np.ones(len(owners)), **found}.items():
+            np.add.at(self[method][name], owners, values.astype(np.float64))
+
+
 class Tallies(defaultdict[str, Counter[str]]):
     """Totals by method, in whole numbers: they are JSON for a task's note, and add up across tasks."""
 
@@ -90,39 +160,77 @@ class Tallies(defaultdict[str, Counter[str]]):
             self[method].update(totals)
 
     def add(self, methods: Mapping[str, Rows], held_out: Rows, top: int, accumulator: Accumulator) -> None:
-        """The same users' lists by each method, the model first."""
-        found = {method: per_user(lists, held_out, top, accumulator) for method, lists in methods.items()}
-        for method, values in found.items():
-            gaps = (next(iter(found.values()))["ndcg"] - values["ndcg"]) ** 2
-            totals = {
-                name: int(np.rint(one / _UNIT).astype(np.int64).sum())
-                for name, one in (values | {"gaps": gaps}).items()
-            }
-            self[method].update(totals, users=held_out.height, entries=len(methods[method].columns))
+        """One list for each of the same users by each method, the model first."""
+        sums = UserSums(held_out.height)
+        for method, lists in methods.items():
+            sums.add(method, np.arange(held_out.height), per_user(lists, held_out, top, accumulator))
+        self.add_users(sums)
+
+    def add_users(self, sums: UserSums) -> Self:
+        """Adds users that no other call or task adds, with the products that an interval needs."""
+        for method, theirs in sums.items():
+            lists = theirs["lists"]
+            totals = {**theirs, "gain": next(iter(sums.values()))["ndcg"] - theirs["ndcg"], "users": lists > 0}
+            for name in ("gain", "recall", "lists"):
+                totals |= {f"{name} squared": totals[name] ** 2, f"{name} by lists": totals[name] * lists}
+            self[method].update({name: _in_units(values) for name, values in totals.items()})
+        return self
+
+    def total(self, name: str) -> float:
+        """The model's."""
+        return next(iter(self.values()))[name] * _UNIT if self else 0
 
     @property
     def users(self) -> int:
-        return next(iter(self.values()))["users"] if self else 0
+        return round(self.total("users"))
 
     def metrics(self, method: str, coverage: float) -> Metrics:
-        """Totals named ``bestsellers`` and ``repurchases`` are counts of entries."""
         totals = self[method]
-        means = {name: totals[name] * _UNIT / self.users for name in ("ndcg", "recall", "precision", "served")}
-        shares = {
-            name: totals[name] / max(1, totals["entries"]) for name in ("bestsellers", "repurchases") if name in totals
-        }
+        means = {name: totals[name] / totals["lists"] for name in _MEANS if name in totals}
+        shares = {name: totals[name] / max(1, totals[whole]) for name, whole in _SHARES.items() if name in totals}
         return cast(Metrics, means | {"coverage": coverage} | shares)
 
     def comparison(self) -> Comparison | None:
-        model, *baselines = self
+        baselines = list(self)[1:]
         if not baselines or self.users < 2:
             return None
         best = max(baselines, key=lambda method: self[method]["ndcg"])
-        gain = (self[model]["ndcg"] - self[best]["ndcg"]) * _UNIT / self.users
-        error = (max(0.0, self[best]["gaps"] * _UNIT / self.users - gain**2) / (self.users - 1)) ** 0.5
+        gain, error = self._estimate(best, "gain")
         return Comparison(
             baseline=best, gain=gain, low=gain - _STANDARD_ERRORS * error, high=gain + _STANDARD_ERRORS * error
         )
+
+    def apart(self) -> Apart:
+        """The interval is Wilson's, at the sample size that the standard error implies. So it holds with no hit too."""
+        recall, error = self._estimate(next(iter(self)), "recall")
+        spread = recall * (1 - recall)
+        ratio = _STANDARD_ERRORS**2 * (error**2 / spread if error and spread else 1 / self.users)
+        middle, reach = recall + ratio / 2, (ratio * spread + ratio**2 / 4) ** 0.5
+        low, high = max(0.0, (middle - reach) / (1 + ratio)), min(1.0, (middle + reach) / (1 + ratio))
+        return Apart(users=self.users, wanted=round(self.total("wanted")), recall=recall, low=low, high=high)
+
+    def _estimate(self, method: str, name: str) -> tuple[float, float]:
+        """The mean over lists, and its standard error if users are independent but one user's lists are not."""
+        totals, users = self[method], self.users
+        mean = totals[name] / totals["lists"]
+        squares = totals[f"{name} squared"] - 2 * mean * totals[f"{name} by lists"] + mean**2 * totals["lists squared"]
+        variance = max(0.0, squares * _UNIT) * users / (users - 1) if users > 1 else 0
+        return mean, variance**0.5 / (totals["lists"] * _UNIT)
+
+
+def _in_units(values: Array) -> int:
+    """Their sum, exact at any size."""
+    units = np.rint(values / _UNIT)
+    return int(units.astype(np.int64).sum()) if np.abs(units).sum() < 2**62 else sum(map(int, units))
+
+
+def with_goal_and_value(report: Evaluation, tallies: Tallies, goal: Sequence[str], value: str | None) -> Evaluation:
+    """Adds the events that were wanted and what they were worth, where the input tells."""
+    if goal:
+        report["goal"] = list(goal)
+    if value:
+        report["value"] = Value(of=value, total=tallies.total("wanted_value"))
+    return report
 
 
 def mean_of(cuts: Sequence[Evaluation]) -> Evaluation:
@@ -133,7 +241,7 @@ def mean_of(cuts: Sequence[Evaluation]) -> Evaluation:
         )
         for method, metrics in cuts[0]["methods"].items()
     }
-    return Evaluation(
+    mean = Evaluation(
         split=f"the rows after each of {len(cuts)} cuts, on average",
         top=cuts[0]["top"],
         users=round(fmean(cut["users"] for cut in cuts)),
@@ -143,3 +251,6 @@ def mean_of(cuts: Sequence[Evaluation]) -> Evaluation:
         left_out=[],
         cuts=list(cuts),
     )
+    asked = {name: value for name, value in cuts[0].items() if name in ("question", "goal")}
+    steps = {"steps": round(fmean(cut["steps"] for cut in cuts))} if "steps" in cuts[0] else {}
+    return cast(Evaluation, {**mean, **asked, **steps})

@@ -57,7 +57,11 @@ _RULES = _stage(
 )
 
 _MAY_RANK = ("ranker", "similarity", "scoring")
-_MEASURED = ("item_index", "user_vectors", "learn_ranker", "partial_multiply")
+_MEASURED = (
+    *("item_index", "user_vectors", "cooccurrence", "wrap_columns"),
+    *("learn_ranker", "signals", "partial_multiply"),
+)
+_MEASURING = ("top", "predict", "repeats", "fallback", "value")
 _LEARNED_FROM = ("hold_out", "user_vectors", "cooccurrence", "wrap_columns", "signals")
 _FITTING = ("keep_owned", "repeats", "describe", "signal")
 _FITTED = ("tune", "cooccurrence", "wrap_columns", "learn_ranker", "signals")
@@ -213,14 +217,14 @@ ITEM_RECOMMENDATIONS = Pipeline(
             "trials.hindsight",
             "With a day: how well the lists of the day before predicted this day's rows.",
             needs=("read_ratings",),
-            settings=("day", "timezone"),
+            settings=("day", "timezone", "value"),
             volatile=lambda settings: settings.day is not None,
         ),
         _stage(
             "trials.quality_gate",
             "If a floor is set: measures the model on held-out ratings, and stops a poor result from being published.",
-            needs=("tune", "learn_ranker", "trial_hold_out", *(f"trial_{name}" for name in _MEASURED)),
-            settings=("min_ndcg", "top"),
+            needs=("read_ratings", "tune", "learn_ranker", "trial_hold_out", *(f"trial_{name}" for name in _MEASURED)),
+            settings=("min_ndcg", *_MEASURING),
         ),
     ),
     on_demand=(*_FOR_TUNING, *_FOR_LEARNING, *_FOR_THE_GATE),
@@ -236,15 +240,18 @@ def evaluation(*, with_test: bool) -> Pipeline:
     measure = _stage(
         "trials.evaluate",
         "Measures the lists against the held-out rows.",
-        needs=("tune", rows, *_MEASURED, "ruled_partial_multiply"),
-        settings=("test", "top", "has_rules", *EVENT_READING),
+        needs=(*dict.fromkeys(("read_ratings", rows)), "tune", "rules", *_MEASURED, "ruled_partial_multiply"),
+        settings=tuple(dict.fromkeys(("test", "has_rules", "items", "max_repurchases", *_MEASURING, *EVENT_READING))),
     )
     listing = twins(_on_trial(LISTING), "", read_ratings=rows)
     ruled = twins([replace(listing[-1], arguments={"on_trial": True, "with_rules": True})], "ruled_")
+    # Next steps are ranked where they are measured, and need no list for each user.
+    scoring = [stage for stage in listing if stage.name in ("split_preferences", "join", "partial_multiply")]
+    fitting = [stage for stage in listing if stage not in scoring]
     return replace(
         ITEM_RECOMMENDATIONS,
         kind="item_evaluation",
         settings=EvaluateSettings,
-        stages=(READ_RATINGS, READ_CATALOGUE, _RULES, *holding, *listing, measure),
-        on_demand=(*twins((*_FOR_TUNING, *_FOR_LEARNING), "", read_ratings=rows), *ruled),
+        stages=(READ_RATINGS, READ_CATALOGUE, _RULES, *holding, *fitting, measure),
+        on_demand=(*twins((*_FOR_TUNING, *_FOR_LEARNING), "", read_ratings=rows), *scoring, *ruled),
     )

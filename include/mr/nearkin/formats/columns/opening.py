@@ -48,7 +48,7 @@ def open_ratings(
             is_header = all(roles.names[role].strength(names[at]) == CERTAIN for role, at in positions.items())
             columns = replace(columns, header=is_header)
         conditions = [(columns.find(one.column, choices.where_option), one) for one in choices.where]
-        file = RatingsFile(columns, positions, choices, conditions).settled()
+        file = RatingsFile(columns, positions, choices, conditions, _factors(columns, choices)).settled()
         if "time" in positions and (layouts := file.times.layouts):
             date_layouts.setdefault(names, layouts[0])
         yield file
@@ -86,6 +86,16 @@ def _listed(columns: Columns, choices: Choices, positions: Positions) -> Listed 
         doubt = f"{columns.label(at)} may hold several items a cell. If it does, save it with a row for each"
         ask(columns, choices.roles, doubt, [{role: at for role, at in positions.items() if role != "clock"}])
     return None
+
+
+def _factors(columns: Columns, choices: Choices) -> list[int]:
+    factors, arrays = [columns.find(name, "--value") for name in choices.value], columns.table.arrays
+    if factors and columns.listed and arrays.get(columns.listed.position, "") not in map(arrays.get, factors):
+        raise InputError(
+            f"A row of {columns.table.file} may list several items, and --value would count its whole value for each. "
+            "Name a value that each item has, or save the file with a row an item."
+        )
+    return factors
 
 
 def _chosen(columns: Columns, roles: Roles, chosen: Mapping[str, str]) -> Positions:

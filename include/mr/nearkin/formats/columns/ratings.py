@@ -53,6 +53,8 @@ class Events(Ratings):
     """Names in lower case."""
     baskets: pa.Array | None = None
     """With nulls."""
+    values: Array | None = None
+    """What each row is worth. It may be negative, as for a return."""
 
 
 @dataclass
@@ -79,6 +81,8 @@ class Choices:
     where_option: str = "--where"
     weights: Mapping[str, float] | None = None
     """Of the events to keep."""
+    value: Sequence[str] = ()
+    """The columns whose product is a row's value."""
     keeps_first_row: bool = False
     """For blocks: a first row that only looks like a header still counts, and a real one matches nobody."""
 
@@ -89,6 +93,8 @@ class RatingsFile:
     positions: Positions
     choices: Choices
     conditions: Sequence[tuple[int, Condition]] = ()
+    factors: Sequence[int] = ()
+    """The positions of the columns of ``Choices.value``."""
     latest: int | None = field(default=None, compare=False)
     """The instant after which a time can't be right."""
 
@@ -111,7 +117,10 @@ class RatingsFile:
     def describe(self) -> str:
         columns, words = self.columns, {**self.choices.roles.words, "clock": "time of day"}
         used = ", ".join(f"{words[role]} = {columns.label(at)}" for role, at in self.positions.items())
-        unused = [columns.label(at) for at in range(columns.width) if at not in self.positions.values()]
+        unused = [
+            columns.label(at) for at in range(columns.width) if at not in (*self.positions.values(), *self.factors)
+        ]
+        used += f", value = {' * '.join(map(columns.label, self.factors))}" if self.factors else ""
         is_unrated = "rating" in words.keys() - self.positions and not (
             self.choices.roles.between_users or self.choices.weights
         )
@@ -149,9 +158,9 @@ class RatingsFile:
 
     @property
     def kinds(self) -> dict[int, Kind]:
-        return {at: test.kind for at, test in self.conditions} | {
-            at: _KINDS.get(role, "text") for role, at in self.positions.items()
-        }
+        kinds: dict[int, Kind] = {at: test.kind for at, test in self.conditions}
+        kinds |= dict.fromkeys(self.factors, "number")
+        return kinds | {at: _KINDS.get(role, "text") for role, at in self.positions.items()}
 
     @property
     def times(self) -> Times:
@@ -194,7 +203,11 @@ class RatingsFile:
         if (baskets := self._baskets(batch)) is None:
             return None
         batch = batch.narrowed(to_numpy(baskets.is_valid()))
-        unrated = {at: column for at, column in batch.columns.items() if at != self.positions.get("rating")}
+        unrated = {
+            at: column
+            for at, column in batch.columns.items()
+            if at not in (self.positions.get("rating"), *self.factors)
+        }
         return self._convert(replace(batch, columns=unrated), pa.nulls(len(batch)), id_type, timezone)
 
     def _convert(self, batch: Batch, users: pa.Array, id_type: IdType, timezone: str) -> Events:
@@ -212,7 +225,18 @@ class RatingsFile:
         if weights and events is not None:
             weighed = np.array(list(weights.values()))[to_numpy(pc.index_in(events, text_array(weights)))]
             ratings = weighed if ratings is None else weighed * ratings
-        return Events(users, items, ratings, times, events, self._baskets(batch))
+        return Events(users, items, ratings, times, events, self._baskets(batch), self._values(batch))
+
+    def _values(self, batch: Batch) -> Array | None:
+        """A row with an empty cell, such as a view with no price, is worth 0."""
+        if not self.factors or not batch.columns.keys() >= set(self.factors):
+            return None
+        values = np.ones(len(batch))
+        for at in self.factors:
+            is_given = ~is_missing(batch.columns[at])
+            values[~is_given] = 0
+            values[is_given] *= batch.narrowed(is_given).convert(at, f"value of {self.columns.label(at)}", to_numbers)
+        return values
 
     def _ratings(self, batch: Batch) -> Array:
         """An event that is no rating, such as a view, needs none. A guessed column of values may hold its price."""

@@ -204,6 +204,7 @@ def _block(rows: Events) -> Block:
         events=None if events is None else events.indices.cast(pa.uint16()),
         event_names=None if events is None else events.dictionary,
         baskets=rows.baskets,
+        values=rows.values,
     )
 
 
@@ -213,7 +214,8 @@ def _stored(piece: EarlierPiece, *kinds: str) -> Iterator[tuple[bool, Events]]:
         users = block.arrow("users") if "users" in block else pa.nulls(rows)
         events = block.arrow("event_names").take(block.arrow("events")) if "events" in block else None
         baskets = block.arrow("baskets") if "baskets" in block else None
-        yield is_early, Events(users, block.arrow("items"), block.get("ratings"), block.get("times"), events, baskets)
+        ratings, times, values = map(block.get, ("ratings", "times", "values"))
+        yield is_early, Events(users, block.arrow("items"), ratings, times, events, baskets, values)
 
 
 def _compact(ids: pa.Array) -> pa.Array:

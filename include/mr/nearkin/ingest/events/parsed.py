@@ -33,7 +33,8 @@ class Arrays:
 class StoredBlock:
     """Rows in input order: ``users``, ``items``, and the input's ``ratings``, ``times``, ``events`` and ``baskets``.
 
-    Events are positions in ``Parsed.events``. Baskets may hold nulls. Guests' blocks have no ``users``.
+    Events are positions in ``Parsed.events``. Baskets may hold nulls. With ``--value`` there are ``values`` too.
+    Guests' blocks have neither those nor ``users``.
     """
 
     file: Location
@@ -52,6 +53,8 @@ class StoredBlock:
         if wanted is None:
             return block
         arrays = {name: block.arrow(name) for name in ("users", "items") if name in block}
+        if "values" in block:
+            arrays["values"] = block["values"]
         if wanted.has_ratings:
             arrays["ratings"] = block["ratings"] if "ratings" in block else np.ones(self.rows, np.float32)
         if wanted.has_times:

@@ -10,7 +10,9 @@ from nearkin.ingest.settings import ReaderSettings
 
 READING = ("header", "id_type", "drop_users", "day", "window_days", "timezone", "time_format")
 """The settings that every reader of events declares."""
-EVENT_READING = ("input", "database", "table", "columns", "events", "goal", "where", "max_bad_rows", *READING)
+ROW_READING = ("database", "table", "columns", "events", "goal", "value", "where", "max_bad_rows", *READING)
+"""With those of ``RowSettings``."""
+EVENT_READING = ("input", *ROW_READING)
 """All that ``read_ratings`` declares."""
 
 _ROLES = ("user", "item", "rating", "time", "event", "basket")
@@ -51,10 +53,17 @@ def parse_goal(text: str | None) -> list[str]:
     return [] if text is None else [name.strip().lower() for name in text.split(",")]
 
 
-class EventSettings(ReaderSettings):
-    input: Annotated[Paths, Source(days="window", table="table")] = Field(
-        (), description="Files or folders of ratings or events: text, JSON Lines, Parquet or .xlsx; or a database URL."
-    )
+def parse_value(text: str | None) -> tuple[str, ...]:
+    """``Quantity*UnitPrice`` as its columns."""
+    columns = () if text is None else tuple(column.strip() for column in text.split("*"))
+    if len(columns) > 2 or "" in columns:
+        raise ValueError("write COLUMN or COLUMN*COLUMN, as in 'Quantity*UnitPrice'")
+    return columns
+
+
+class RowSettings(ReaderSettings):
+    """How rows of ratings or events are read, whichever setting names their files."""
+
     columns: Annotated[str | None, INPUT] = Field(
         None, description="Columns by name or by number from 1, as in user=A,item=B,rating=C,time=D,event=E,basket=F."
     )
@@ -65,6 +74,15 @@ class EventSettings(ReaderSettings):
         None,
         description="The events to predict, and the only ones that make an item had. By default the heaviest.",
     )
+    value: Annotated[str | None, INPUT] = Field(
+        None, description="What a row is worth, as COLUMN or COLUMN*COLUMN. It is measured, and changes no list."
+    )
+
+    @field_validator("value")
+    @classmethod
+    def _names_columns(cls, value: str | None) -> str | None:
+        parse_value(value)
+        return value
 
     @field_validator("columns")
     @classmethod
@@ -79,12 +97,6 @@ class EventSettings(ReaderSettings):
         return events
 
     @model_validator(mode="after")
-    def _has_input(self) -> Self:
-        if not (self.input or self.table):
-            raise ValueError("the setting input is required: name files of ratings, or a database and its --table")
-        return self
-
-    @model_validator(mode="after")
     def _goal_is_weighed(self) -> Self:
         weights = parse_events(self.events)
         for name in parse_goal(self.goal):
@@ -93,6 +105,18 @@ class EventSettings(ReaderSettings):
         return self
 
 
-def reads_table(settings: EventSettings) -> bool:
+class EventSettings(RowSettings):
+    input: Annotated[Paths, Source(days="window", table="table")] = Field(
+        (), description="Files or folders of ratings or events: text, JSON Lines, Parquet or .xlsx; or a database URL."
+    )
+
+    @model_validator(mode="after")
+    def _has_input(self) -> Self:
+        if not (self.input or self.table):
+            raise ValueError("the setting input is required: name files of ratings, or a database and its --table")
+        return self
+
+
+def reads_table(settings: RowSettings) -> bool:
     """For ``Stage.volatile``: a table has no fingerprint."""
     return settings.table is not None

@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from nearkin.arrays import Array, offsets_of, sorted_distinct
+from nearkin.arrays import Array
+from nearkin.evaluation.metrics import wanted_rows
 from nearkin.items.model.histories import EARLIER, Histories
 from nearkin.items.model.queries import Queries, Traits
 from nearkin.kernels.sparse import Accumulator, Rows
@@ -21,11 +22,19 @@ class Outcomes:
     wanted: Rows
 
     @classmethod
-    def of(cls, kept: Histories, held: Histories, traits: Traits, most_steps: int | None = None) -> Self:
+    def of(
+        cls,
+        kept: Histories,
+        held: Histories,
+        traits: Traits,
+        most_steps: int | None = None,
+        values: Array | None = None,
+    ) -> Self:
         """From the same users' rows on both sides of a cut.
 
         For the question ``days`` a user gives one query. For ``next`` each held step gives one, up to its last
-        ``most_steps``, and that query's history runs up to the step.
+        ``most_steps``, and that query's history runs up to the step. Given ``values`` of the held rows, a wanted item
+        has the sum of its own.
         """
         entries = held.by_item(held.times)
         owners, is_first = entries.spread(np.arange(held.height)), entries.ranks == 1
@@ -35,8 +44,8 @@ class Outcomes:
         users = owners[starts]
         before = starts - held.offsets[users]
         is_wanted = traits.events.is_goal[held.events] & (held.ratings > 0)
-        cells = sorted_distinct((numbers << 32 | held.items)[is_wanted])
-        wanted = Rows.of_ones(offsets_of(np.bincount(cells >> 32, minlength=len(starts))), cells.astype(np.uint32))
+        values = None if values is None else values[is_wanted]
+        wanted = wanted_rows(numbers[is_wanted], len(starts), held.items[is_wanted], values)
         known = kept.by_item(kept.events < EARLIER).sums()[users] + before
         asked = np.flatnonzero((wanted.lengths > 0) & (known > 0))
         if most_steps:

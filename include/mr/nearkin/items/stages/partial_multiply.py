@@ -69,7 +69,7 @@ def run(context: Context[RecommendSettings], on_trial: bool = False, with_rules:
         top=top,
         fallback=settings.fallback,
         only_chosen=not on_trial and settings.users is not None,
-        rules=RuleFiles() if on_trial and not with_rules else _rules(context),
+        rules=RuleFiles() if on_trial and not with_rules else rules_of(context),
         ranker=_ranker(context, with_reasons=not on_trial),
         is_published=not on_trial,
         absent_users=[*works["user_vectors"].files(ABSENT_USERS), *strangers],
@@ -102,7 +102,8 @@ def run(context: Context[RecommendSettings], on_trial: bool = False, with_rules:
         context.tell(notice)
 
 
-def _rules(context: Context[RecommendSettings]) -> RuleFiles:
+def rules_of(context: Context[RecommendSettings]) -> RuleFiles:
+    """All the rules that the settings put on a list."""
     share = context.settings.max_repurchases
     # Rounded first, since 0.29 × 100 is just below 29.
     return RuleFiles.of(context, None if share is None else int(round(share * context.settings.top, 6)))

@@ -8,10 +8,11 @@ from nearkin.contract.inputs import InputFile
 from nearkin.errors import BeforeInputError, InputError
 from nearkin.formats.columns.ratings import Choices, RatingsFile
 from nearkin.formats.conditions import parse_conditions
+from nearkin.formats.sources.detect import open_table
 from nearkin.ingest.events.kinds import EventKinds
 from nearkin.ingest.events.parsed import Parsed
 from nearkin.ingest.events.reading import Reading, read_rows, row_records
-from nearkin.ingest.events.settings import EventSettings, parse_columns, parse_events, parse_goal
+from nearkin.ingest.events.settings import EventSettings, parse_columns, parse_events, parse_goal, parse_value
 
 _CAUSES = {
     "ROWS_WITHOUT_ITEMS": "the column of items",
@@ -26,12 +27,17 @@ _CAUSES = {
 
 def _reading(settings: EventSettings) -> Reading:
     where, weights = parse_conditions(settings.where), parse_events(settings.events)
-    choices = Choices(columns=parse_columns(settings.columns), header=settings.header, where=where, weights=weights)
+    columns, value = parse_columns(settings.columns), parse_value(settings.value)
+    choices = Choices(columns=columns, header=settings.header, where=where, weights=weights, value=value)
     return Reading("input", choices, settings.max_bad_rows)
 
 
-def open_files(files: Sequence[InputFile], settings: EventSettings) -> list[RatingsFile]:
-    return _reading(settings).open(files)
+def open_files(
+    files: Sequence[InputFile], settings: EventSettings, like: Sequence[InputFile] = ()
+) -> list[RatingsFile]:
+    """Those that start as the largest of ``like`` does are read as it is."""
+    largest = sorted(like, key=lambda file: -file.size)[:1]
+    return _reading(settings).open(files, list(filter(None, map(open_table, largest))))
 
 
 def has_times(settings: EventSettings, files: Mapping[str, Sequence[InputFile]]) -> bool:

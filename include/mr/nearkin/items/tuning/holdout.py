@@ -40,6 +40,7 @@ class LoadedRows:
     ratings: Array | None = None
     times: Array | None = None
     events: Array | None = None
+    values: Array | None = None
 
     @classmethod
     def read(cls, parsed: Parsed, stored: StoredBlock) -> Self:
@@ -48,12 +49,12 @@ class LoadedRows:
         if stored.before_window:
             return cls(users, items, events=block.get("events")).as_earlier(parsed.events)
         times = times_of(stored, block) if is_timed(parsed) else None
-        return cls(users, items, ratings_of(stored, block), times, block.get("events"))
+        return cls(users, items, ratings_of(stored, block), times, block.get("events"), block.get("values"))
 
     @classmethod
     def joined(cls, blocks: Sequence[Block]) -> Self:
         users, items = (pa.concat_arrays([block.arrow(name) for block in blocks]) for name in ("users", "items"))
-        names = ("ratings", "times", "events")
+        names = ("ratings", "times", "events", "values")
         return cls(users, items, *(Block.concatenate(blocks, name)[0] if name in blocks[0] else None for name in names))
 
     @property
@@ -74,7 +75,7 @@ class LoadedRows:
         return np.ones(len(self.users), np.bool_) if self.events is None else events.is_goal[self.events]
 
     def take(self, rows: Array) -> Self:
-        places, numbers = to_arrow(rows), (self.ratings, self.times, self.events)
+        places, numbers = to_arrow(rows), (self.ratings, self.times, self.events, self.values)
         return type(self)(
             self.users.take(places), self.items.take(places), *(None if one is None else one[rows] for one in numbers)
         )

@@ -33,11 +33,13 @@ class HeldFile:
     file: Location
     events: EventKinds
 
+    def rows(self) -> Iterator[LoadedRows]:
+        return (LoadedRows.joined([block]) for block in Block.read_all(self.file.view()))
+
     def pairs(self) -> Iterator[tuple[pa.Array, pa.Array]]:
-        for block in Block.read_all(self.file.view()):
-            rows = LoadedRows.joined([block])
-            rows = rows.where(rows.is_goal(self.events)).liked()
-            yield rows.users, rows.items
+        for rows in self.rows():
+            wanted = rows.where(rows.is_goal(self.events)).liked()
+            yield wanted.users, wanted.items
 
 
 def held_files(work: Work) -> list[HeldFile]:
@@ -69,9 +71,7 @@ def write_parts(parts: Iterable[Part], events: EventKinds, piece: str, name: str
                 start = held_file.tell()
                 held.block.write(held_file)
                 held_blocks.append((f"held-{name}", start, held_file.tell(), len(held.users)))
-                goals = held.where(held.is_goal(events))
-                task.count("ROWS_HELD_OUT", wanted := len(goals.liked().users))
-                task.count("ROWS_DISLIKED", len(goals.users) - wanted)
+                task.count("ROWS_HELD_OUT", len(held.where(held.is_goal(events)).liked().users))
     return {"blocks": blocks, "held_blocks": held_blocks}
 
 
@@ -146,6 +146,16 @@ class SplitByTime(Job[None]):
             np.minimum.at(first, places[is_later], times[is_later])
             np.maximum.at(last_goal, places[is_later & is_goal], times[is_later & is_goal])
         return Turnout(int((first < cut).sum()), int((first < last_goal).sum()))
+
+
+def turnout_of(context: Context[RecommendSettings], parsed: Parsed) -> Turnout | None:
+    """At the usual cut by time, if the rows have one. Nothing is held out."""
+    turnout = context.run(SplitByTime(parsed, "", 0, _never)).mapped[0]["turnout"]
+    return Turnout(*turnout) if turnout else None
+
+
+def _never(turnout: Turnout) -> bool:
+    return False
 
 
 @dataclass(frozen=True)

@@ -17,12 +17,12 @@ def run(context: Context[RecommendSettings]) -> Facts:
     if day is None or not is_timed(parsed) or (before := str(day - timedelta(1))) not in Output(context.output).days():
         return {}
     # A run with no day before it has no time for these imports.
-    from nearkin.evaluation.published import PUBLISHED
-    from nearkin.items.tuning.hindsight import LookBack
+    from nearkin.items.measuring.hindsight import LookBack, in_words
 
     try:
         earlier, start = Result.open(context.output, before), start_of_day(day, context.settings.timezone)
-        (report,) = context.run(LookBack(parsed, start, earlier, context.budget.task_bytes), on_driver=True).mapped
+        job = LookBack(parsed, start, earlier, context.budget.task_bytes, context.settings.value)
+        (report,) = context.run(job, on_driver=True).mapped
     except CancelledError:
         raise
     except NearkinError as error:
@@ -32,8 +32,7 @@ def run(context: Context[RecommendSettings]) -> Facts:
     if report is None:
         return {}
     context.count("USERS_MEASURED", report["users"])
-    ndcg = report["methods"][PUBLISHED]["ndcg"]
-    context.tell(f"The lists of {before} reached an nDCG@{report['top']} of {ndcg:.4f} on this day's rows.")
+    context.tell(in_words(report, before))
     return {"report": {"day": before, **report}}
 
 

@@ -10,11 +10,13 @@ def run(context: Context[RecommendSettings]) -> Facts:
     floor = context.settings.min_ndcg
     if floor is None:
         return {}
-    from nearkin.items.tuning.measure_lists import MODEL, measure_held_out
+    from nearkin.evaluation.report import what_is_predicted
+    from nearkin.items.measuring.measure_lists import measure_held_out
+    from nearkin.items.measuring.scorecard import MODEL
 
     report = measure_held_out(context, "trial_")
     reached = report["methods"][MODEL]["ndcg"]
-    found = f"The model's nDCG@{report['top']} is {reached:.4f} in predicting {report['split']}"
+    found = f"The model's nDCG@{report['top']} is {reached:.4f} in predicting {what_is_predicted(report)}"
     if reached < floor:
         return {"report": report, "veto": f"{found}, below the --min-ndcg of {floor:g}."}
     context.tell(f"{found}, and the floor is {floor:g}.")

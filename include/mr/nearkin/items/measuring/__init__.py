@@ -1,0 +1,1 @@
+"""How ``evaluate``, the quality gate and hindsight measure lists against what users did later."""

@@ -37,3 +37,8 @@ def test_the_readme_lists_every_page():
 def test_every_table_is_listed():
     tables = {table for pipeline in PIPELINES.values() for stage in pipeline.stages for table in stage.tables}
     assert tables - set(re.findall(r"`(\w+)/`", prose(PROJECT / "docs/results.md"))) == set()
+
+
+def test_the_readmes_dag_has_every_stage():
+    (diagram,) = re.findall(r"```mermaid(.*?)```", (PROJECT / "README.md").read_text(), re.DOTALL)
+    assert {stage.name for stage in PIPELINES["item_recommendations"].stages} - set(diagram.split()) == set()

@@ -1,5 +1,6 @@
 """Orders and catalogues as shops export them give the right lists, or a refusal whose remedy does."""
 
+import io
 import json
 from pathlib import Path
 
@@ -7,6 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from nearkin.formats.catalogues.catalogue import Catalogue
+from nearkin.formats.text.json_array import array_lines
+from tests.formats.test_guessing import table_of
 from tests.formats.test_sources import as_workbook
 
 PLAIN = "[B:4.0,C:3.0,D:2.0,E:1.0]"
@@ -121,6 +125,7 @@ def test_the_id_is_not_a_column_that_matches_by_chance_and_two_that_match_are_re
     orders = "user,item\n1,1\n2,1\n2,2\n2,3\n"
     run("recommend", orders, "--catalogue", "stock,id,name\n3,1,Ale\n2,2,Bun\n1,4,Cod\n")
     assert titles(run) == {1: "Ale", 2: "Bun", 3: "", 4: "Cod"}
+    assert "No column" in run.refused("recommend", orders, "--catalogue", "sku,stock\nx,1\ny,2\nz,2\n")
     both = "ID,SKU,Name\n1,3,Ale\n2,1,Bun\n3,2,Cod\n"
     assert "'SKU' and 'ID' both hold" in run.refused("recommend", orders, "--catalogue", both)
     run("recommend", orders, "--catalogue", both.replace("ID", "item"))
@@ -300,3 +305,24 @@ def test_the_value_of_a_rating_event_is_its_rating_and_another_events_is_not(run
     file, events = "user,item,event,value\n" + rows, ("--events", "rate,click,purchase,view")
     assert run("recommend", file, *events) == "1\t[B:4.0]\n3\t[A:1.0]\n"
     assert run("recommend", file.replace("rate", "view"), *events) == "1\t[B:1.0]\n3\t[A:1.0]\n"
+
+
+def test_a_large_catalogue_comes_in_small_blocks_wherever_an_items_rows_lie(tmp_path, monkeypatch):
+    monkeypatch.setattr("nearkin.formats.text.lines._CHUNK_BYTES", 100)
+    monkeypatch.setattr("nearkin.formats.catalogues.catalogue._BLOCK_BYTES", 4000)
+    products = (f"p{n},Thing {n},V{n % 3},s{n}a,1\np{n},,,s{n}b,2\n" for n in range(50))
+    restocked = (f"q{n},Other,V{n % 3},s{n}b,3\n" for n in reversed(range(50)))
+    (tmp_path / "items").write_text("".join(["handle,title,vendor,sku,stock\n", *products, *restocked]))
+    read = Catalogue([table_of(tmp_path / "items")])
+    blocks = [[column.to_pylist() for column in block] for block in read.blocks(["title", "vendor", "stock"])]
+    assert len(blocks) > 5
+    assert read.ids.to_pylist() == [f"s{n}{size}" for n in range(50) for size in "ab"]
+    expected = [(f"Thing {n}", f"V{n % 3}", stock) for n in range(50) for stock in ("1", "2|3")]
+    assert [row for block in blocks for row in zip(*block, strict=True)] == expected
+
+
+def test_a_json_array_may_be_cut_anywhere_as_it_is_read():
+    entries = [{"id": n, "title": "é], {" * (n % 4)} for n in range(40)]
+    text = json.dumps({"products": entries}, indent=1, ensure_ascii=False).encode()
+    for longest in range(90, 120):
+        assert list(map(json.loads, b"".join(array_lines("f", io.BytesIO(text), longest)).splitlines())) == entries

@@ -65,7 +65,9 @@ def test_a_bad_catalogue_is_refused_and_one_forced_night_lets_a_smaller_range_pa
     shop.stock(150, in_stock=3)
     assert "items on some list is 3, and usually 150" in shop.refusal(6)
     shop.stock(150, first=5000)
-    assert "0% of the input's items are in the catalogue, and usually 100%" in shop.refusal(6)
+    assert "No column of the catalogue holds the input's items" in shop.refusal(6)
+    shop.stock(150, first=135)
+    assert "10% of the input's items are in the catalogue, and usually 100%" in shop.refusal(6)
     shop.stock(70)
     assert "published by force" in shop.flags(6, None, "--force")
     assert shop.flags(7) == ""

@@ -46,8 +46,9 @@ def read_ids(spool: Spool, names: Sequence[str], sold: Sold) -> tuple[str, pa.Ar
     """The column's name, and each row's id or a null."""
     sought = keys_of(sold.ids.take(to_arrow(np.arange(0, len(sold.ids), len(sold.ids) // _MOST_SOUGHT + 1))))
     candidates = [_candidate(spool, name, sought) for name in names]
+    candidates = [one for one in candidates if one.name == names[0] or _could_be_id(spool, one, len(sought))]
     most = max(one.found for one in candidates)
-    # A column of small numbers, such as the stock, holds some whole ids by chance. So names decide a close race.
+    # Two columns of numbers may share many by chance, so names decide a close race.
     close = [one for one in candidates if 2 * one.found >= most]
     ranks = {one: (_is_named(one.name), letters_of(one.name) == letters_of(sold.name), one.found) for one in close}
     best = [one for one in close if ranks[one] == max(ranks.values())]
@@ -69,6 +70,16 @@ def read_ids(spool: Spool, names: Sequence[str], sold: Sold) -> tuple[str, pa.Ar
 
 def _is_named(name: str) -> bool:
     return ITEM.strength(name) > HINTED or is_id(name)
+
+
+def _could_be_id(spool: Spool, candidate: _Candidate, sought: int) -> bool:
+    """Without the name of an id it must hold most items. Numbers that repeat, as a stock's do, hold them by chance."""
+    if _is_named(candidate.name):
+        return True
+    if not candidate.found or 2 * candidate.found < min(sought, sum(spool.lengths)):
+        return False
+    ids = _ids(spool, candidate).drop_null()
+    return len(ids.unique()) == len(ids) or not are_integers(ids[:SAMPLE_ROWS].to_pylist())
 
 
 def _candidate(spool: Spool, name: str, sought: pa.Array) -> _Candidate:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Protocol, Self
 import pyarrow as pa
 
 from nearkin.contract.inputs import Notation
-from nearkin.formats.nested import Path, arrays_of, column_at, leaves
-from nearkin.formats.sources.parquet import are_numbers, plain, sample_of
+from nearkin.formats.nested import Path, column_at, leaves
+from nearkin.formats.sources.parquet import TypedTable, are_numbers, plain, sample_of
 from nearkin.formats.sources.periods import stored_ends
-from nearkin.formats.table import SAMPLE_ROWS, Batch, InputTable, Kind, Period, Reject, Span, refuse
+from nearkin.formats.table import SAMPLE_ROWS, Batch, Kind, Period, Reject, Span, refuse
 from nearkin.storage import Location
 
 _EARLIER, _REST = (0, 1), (1, 2)
@@ -34,10 +34,8 @@ class Snapshot(Protocol):
 
 
 @dataclass(frozen=True)
-class LakeTable(InputTable):
+class LakeTable(TypedTable):
     snapshot: Snapshot
-    paths: list[Path]
-    numbers: list[bool]
     examples: dict[int, list[Any]] = field(repr=False)
     """The first values of each column that could be the time."""
     period: Period | None = None
@@ -50,15 +48,7 @@ class LakeTable(InputTable):
         columns = dict(leaves(rows.schema))
         first = _columns(rows[:SAMPLE_ROWS], list(columns))
         examples = {at: _examples(first[at]) for at, path in enumerate(columns) if len(path) == 1}
-        return cls(folder, sample_of(columns, first), notation, snapshot, list(columns), are_numbers(columns), examples)
-
-    @property
-    def numeric(self) -> list[bool]:
-        return self.numbers
-
-    @property
-    def arrays(self) -> dict[int, str]:
-        return arrays_of(self.paths)
+        return cls(folder, sample_of(columns, first), notation, list(columns), are_numbers(columns), snapshot, examples)
 
     def within(self, period: Period) -> Self:
         return replace(self, period=period) if self._ends(period) else self

@@ -27,18 +27,11 @@ _UUID_DIGITS = np.delete(np.arange(36), [8, 13, 18, 23])
 
 
 @dataclass(frozen=True)
-class ParquetTable(InputTable):
-    group_rows: list[int]
+class TypedTable(InputTable):
+    """A table with an Arrow schema, whose columns may be nested."""
+
     paths: list[Path]
     numbers: list[bool]
-
-    @classmethod
-    def open(cls, file: Location, notation: Notation) -> Self:
-        with _reading(file) as reader:
-            groups = [reader.metadata.row_group(group).num_rows for group in range(reader.num_row_groups)]
-            columns = dict(leaves(reader.schema_arrow))
-            first = next(_batches(reader, range(len(groups)), list(columns), SAMPLE_ROWS), [])
-        return cls(file, sample_of(columns, first), notation, groups, list(columns), are_numbers(columns))
 
     @property
     def numeric(self) -> list[bool]:
@@ -47,6 +40,19 @@ class ParquetTable(InputTable):
     @property
     def arrays(self) -> dict[int, str]:
         return arrays_of(self.paths)
+
+
+@dataclass(frozen=True)
+class ParquetTable(TypedTable):
+    group_rows: list[int]
+
+    @classmethod
+    def open(cls, file: Location, notation: Notation) -> Self:
+        with _reading(file) as reader:
+            groups = [reader.metadata.row_group(group).num_rows for group in range(reader.num_row_groups)]
+            columns = dict(leaves(reader.schema_arrow))
+            first = next(_batches(reader, range(len(groups)), list(columns), SAMPLE_ROWS), [])
+        return cls(file, sample_of(columns, first), notation, list(columns), are_numbers(columns), groups)
 
     def spans(self, span_bytes: int) -> list[Span]:
         spans, start, rows = [], 0, 0

@@ -44,15 +44,25 @@ def bought_together(orders: Any, **settings: Any) -> Any:
     return _run(PIPELINES["item_recommendations"], "bought_together", {"input": orders, **settings})
 
 
-def open(folder: str | Path, day: date | str | None = None, *, signals: Sequence[str] = ()) -> "Recommender":
+def open(
+    folder: str | Path,
+    day: date | str | None = None,
+    *,
+    catalogue: str | Path | None = None,
+    signals: Sequence[str] = (),
+) -> "Recommender":
     """The result that a run published there, in memory. It gives the answers of ``nearkin serve``.
 
-    ``signals`` are those from outside Nearkin that its model may import, as ``MODULE:CLASS``.
+    ``catalogue`` is a file to follow. ``signals`` are those from outside Nearkin that its model may import.
     """
     from nearkin.app.serving.recommender import Recommender
+    from nearkin.app.serving.source import Source
 
     allowed = [signals] if isinstance(signals, str) else signals
-    return Recommender(locate(str(folder)), None if day is None else str(day), allowed)
+    source = Source(locate(str(folder)), None if day is None else str(day), allowed, str(catalogue or "") or None)
+    if source.feed_error:
+        raise source.feed_error
+    return Recommender(source)
 
 
 def distances(profiles: Any, **settings: Any) -> Any:

@@ -124,9 +124,10 @@ def test_a_stale_server_offers_no_erased_user_as_a_friend(nearkin, tmp_path):
     assert [network.friends(one)["friends"] for one in (user, gone)] == [before[1:], []]
 
 
-def test_a_server_follows_a_publish_a_rollback_and_an_erasure(nearkin, executable, publish, tmp_path):
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_server_follows_a_publish_a_rollback_and_an_erasure(nearkin, executable, publish, tmp_path, workers):
     output, stop = publish("--top", 2), Event()
-    with served(executable, "serve", output) as client, ThreadPoolExecutor(2) as pool:
+    with served(executable, "serve", output, "--workers", workers) as client, ThreadPoolExecutor(2) as pool:
 
         def answer(query):
             found = client.get(f"/recommendations?{query}").raise_for_status().json()

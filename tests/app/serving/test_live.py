@@ -1,8 +1,10 @@
 """Live answers: a user's history and a request's events, ranked together under its limits."""
 
 import shutil
+import time
 from datetime import UTC, datetime
 
+import psutil
 import pytest
 from starlette.testclient import TestClient
 
@@ -12,6 +14,7 @@ from nearkin.app.serving.web import schemas
 from nearkin.app.serving.web.routes import make_app
 from tests.items.ranker.shops import EVENTS, RANKING, shoppers, write_catalogue
 from tests.items.reference import both_tables, list_of, write_rows
+from tests.serving import served
 
 DAY = "2023-12-08"
 # What they buy is of the kind that they viewed, but not the item itself, so the ranker must learn their taste.
@@ -52,6 +55,7 @@ def outputs(nearkin, tmp_path_factory):
         patch.setattr("nearkin.ranking.learning.ROUNDS", 30)
         nearkin("recommend", source, "--output", folder / "ranked", *RANKING, *options, "--window-days", 20)
     nearkin("recommend", source, "--output", folder / "plain", "--similarity", "cosine", "--recency", 0.5, *options)
+    write_catalogue(folder / "items.csv", stock=stock)
     for gone in ("in", "ranked/_work", "plain/_work"):
         shutil.rmtree(folder / gone)
     return folder
@@ -210,3 +214,100 @@ def test_a_bad_request_is_told_its_field(shop):
     assert "Invalid JSON" in client.post("/recommendations", content="user=1").json()["detail"]
     for content in (b" " * (3 << 20), iter([b" " * (1 << 20)] * 3)):
         assert client.post("/recommendations", content=content).status_code == 413
+
+
+@pytest.mark.parametrize("name", ["ranked", "plain"])
+def test_lists_stay_full_under_a_narrow_condition(outputs, name):
+    shop = api.open(outputs / name, catalogue=outputs / "items.csv")
+    passing = {item for item in range(105) if 1 <= stock(item) <= 2} - bought(4)
+    asked = {"events": events_of(4), "only": ["price<12"]}
+    whole = shop.recommend(**asked, top=100)
+    assert sorted(listed(whole)) == sorted(passing)
+    assert shop.recommend(**asked, top=4, offset=8)["items"] == whole["items"][8:12]
+    assert set() < set(listed(shop.similar(4, only=["price<12"]))) <= passing | bought(4)
+    assert listed(shop.recommend(only=["title=Thing 7 of kind2"])) == [7]
+    assert listed(shop.recommend(only=["title=.* OR 1"])) == []
+    client = client_of(shop)
+    for condition, message in [("colour=red", "no column 'colour'"), ("price", "write a column"), ("title>3", "title")]:
+        answer = client.post("/recommendations", json={"only": [condition]})
+        assert (answer.status_code, message in answer.json()["detail"]) == (400, True)
+    with pytest.raises(api.InputError, match="give serve --catalogue"):
+        api.open(outputs / name).recommend(**asked)
+
+
+def test_a_sell_out_counts_with_no_run_and_a_broken_feed_is_not_taken(outputs, tmp_path, monkeypatch):
+    monkeypatch.setattr("nearkin.app.serving.feed._STILL_SECONDS", 0)
+    feed = write_catalogue(tmp_path / "feed.csv", stock=stock)
+    shop, plain = (api.open(outputs / name, catalogue=feed) for name in ("ranked", "plain"))
+    follower = Follower(shop, print)
+    client = TestClient(make_app(follower), base_url="http://localhost")
+    before, gone = listed(shop.recommend(user=2, top=11)), listed(plain.recommend(user=2))[0]
+    assert not shop.refresh()
+    write_catalogue(feed, stock=lambda item: 0 if item in (before[0], gone) else stock(item))
+    assert shop.refresh()
+    assert plain.refresh()
+    after = shop.recommend(user=2)
+    assert len(listed(after)) == 10
+    assert listed(after)[:9] == [item for item in before[1:] if item != gone][:9]
+    assert gone not in listed(plain.recommend(user=2)) + listed(plain.similar(gone + 5, 100)) + listed(
+        plain.for_cart([])
+    )
+    for damage, message in [
+        (lambda: write_catalogue(feed, items=30), "has 30 items, and the last one had 105"),
+        (lambda: write_catalogue(feed, stock=lambda item: int(item < 9)), "offers 9 items"),
+        (lambda: write_rows(feed, [(item, "A") for item in range(105)], ["item", "title"]), "no column 'stock'"),
+        (lambda: feed.write_bytes(b""), "empty"),
+        (feed.unlink, "doesn't exist"),
+    ]:
+        damage()
+        for _ in range(2):
+            follower.look()
+            health = client.get("/health")
+            assert (health.status_code, message in health.json()["problem"]) == (503, True), health.text
+        assert shop.recommend(user=2) == after
+    with pytest.raises(api.InputError, match="has 30 of the result's items, and the run's catalogue had 105"):
+        api.open(outputs / "plain", catalogue=write_catalogue(feed, items=30))
+    write_catalogue(feed)
+    follower.look()
+    assert client.get("/health").json()["catalogue"]["items"] == 105
+    assert client.get("/health").status_code == 200
+    assert listed(shop.recommend(user=2, among=[13])) == [13], "back in stock"
+
+
+def test_a_new_catalogue_brings_boosts_and_caps_but_no_item_that_the_run_never_names(publish, tmp_path):
+    def write(brand):
+        rows = [(item, f"Thing {item}", brand(item), 1) for item in range(120)]
+        return write_rows(tmp_path / "items.csv", rows, ["item", "title", "brand", "stock"])
+
+    rules = "--only", "stock>0", "--at-most", "brand=2", "--boost", "brand=b1:3", "--catalogue", tmp_path / "items.csv"
+    rules += "--items", write_rows(tmp_path / "named.txt", [[item] for item in range(0, 120, 2)])
+    write(lambda item: f"b{item % 7}")
+    shop = api.open(output := publish(*rules), catalogue=tmp_path / "items.csv")
+    before = scored(shop.for_cart([3, 4]))
+    write(lambda item: f"b{item % 9}")
+    shop.refresh()
+    publish(*rules)
+    assert before != scored(shop.for_cart([3, 4])) == scored(api.open(output).for_cart([3, 4]))
+
+
+def test_workers_answer_alike_follow_the_catalogue_and_are_replaced(executable, outputs, shop, tmp_path):
+    feed, asked = write_catalogue(tmp_path / "feed.csv", stock=stock), {"user": 2, "events": [{"item": 7}]}
+    with served(executable, "serve", outputs / "ranked", "--workers", 2, "--catalogue", feed) as client:
+
+        def answers():
+            closing = {"Connection": "close"}
+            return [client.post("/recommendations", json=asked, headers=closing).json() for _ in range(12)]
+
+        expected = shop.recommend(**asked)
+        assert answers() == [expected] * 12
+        assert 'count{path="/recommendations",status="200"} 12.0' in client.get("/metrics").text
+        write_catalogue(feed, stock=lambda item: 0 if item == listed(expected)[0] else stock(item))
+        (server,) = (one for one in psutil.Process().children() if str(feed) in one.cmdline())
+        workers = [worker for starter in server.children() for worker in starter.children()]
+        assert len(workers) == 2
+        for worker in workers:
+            worker.kill()
+        psutil.wait_procs(workers, 30)
+        deadline = time.monotonic() + 60
+        while any(listed(answer)[:9] != listed(expected)[1:] for answer in answers()):
+            assert time.monotonic() < deadline

@@ -13,7 +13,7 @@ from typing import NoReturn, cast
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
-def own_process(command: Callable[[], int]) -> NoReturn:
+def tune_process() -> None:
     # A supervisor's SIGTERM then stops jobs and removes drafts, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Imports make hundreds of thousands of lasting objects, which the default threshold would walk again and again.
@@ -27,6 +27,10 @@ def own_process(command: Callable[[], int]) -> NoReturn:
     sys.modules["sklearn"] = None  # type: ignore[assignment]
     # Ids are printed as they are stored, whatever the locale of a cron job.
     cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
+
+
+def own_process(command: Callable[[], int]) -> NoReturn:
+    tune_process()
     status = command()
     with suppress(BrokenPipeError):
         sys.stdout.flush()

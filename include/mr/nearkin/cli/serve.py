@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from nearkin.cli.options import ConfigOption, ResultArgument, ResultPipelineOption, load_config, result_folder
+from nearkin.cli.process import tune_process
 from nearkin.cli.terminal import tell
 from nearkin.extras import needing
 
@@ -28,6 +29,13 @@ def serve(
             help="A file with the token that requests must carry. Or set NEARKIN_TOKEN.",
         ),
     ] = None,
+    catalogue: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="A catalogue to follow, for the run's rules and for requests' conditions."),
+    ] = None,
+    workers: Annotated[
+        int, typer.Option(min=1, max=256, metavar="N", help="Processes that answer, a core each. They share one model.")
+    ] = 1,
     signal: Annotated[
         list[str] | None,
         typer.Option(metavar="MODULE:CLASS", help="A signal from outside that the model may import. May be repeated."),
@@ -35,9 +43,9 @@ def serve(
     config: ConfigOption = None,
     pipeline: ResultPipelineOption = None,
 ) -> None:
-    """Answer over HTTP from the newest result, for users, items and visitors' carts."""
+    """Answer over HTTP from the newest result, for users, visits, carts and items."""
     place = result_folder(folder, load_config(config, pipeline), pipeline)
     token = token_file.read_text("utf-8-sig", "replace").strip() if token_file else os.environ.get("NEARKIN_TOKEN")
     with needing("nearkin serve", "serve"):
-        from nearkin.app.serving.web import server
-    server.serve(place, host, port, token, tell, signals=signal or ())
+        from nearkin.app.serving.web.server import Server
+    Server(place, token, signal or (), catalogue, tell).run(host, port, workers, tune_process)

@@ -5,8 +5,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from nearkin.app.serving.feed import HeldCatalogue
 from nearkin.app.serving.requests import ItemRequest, Request
 from nearkin.errors import InputError
+from nearkin.formats.catalogues.id_column import Sold
 from nearkin.results.result import Result
 
 Answer = dict[str, Any]
@@ -18,12 +20,23 @@ class NotPublishedError(InputError):
 
 
 class Answers:
-    """Never changes once it is made, so no answer can mix two results."""
+    """Never changes once it is made, so no answer can mix two results. Workers get it as a pickle."""
+
+    refusal: str | None = None
+    """Why its ranker isn't used, if it has one."""
 
     def __init__(self, result: Result) -> None:
         self.manifest = result.manifest
         self._stamp = {"day": self.manifest.day, "published": self.manifest.published}
         self._top: int = self.manifest.settings["top"]
+
+    def sold(self) -> Sold:
+        """Its items, by which a catalogue's column of ids is found."""
+        raise self._lacking("items")
+
+    def with_catalogue(self, catalogue: HeldCatalogue, *, is_outdated: bool = False) -> "Answers":
+        """The same result, under the rules that follow from that catalogue. An outdated one serves only conditions."""
+        raise self._lacking("items")
 
     def recommend(self, requests: Sequence[Request]) -> list[Answer | InputError]:
         """A request that is refused has its error in its place, and spoils no other."""

@@ -16,7 +16,8 @@ class WithheldError(NearkinError):
 class Erasures:
     """An output's list of erased users, as last seen."""
 
-    file: Location
+    file: Location | None
+    """None in a worker, which is told."""
     version: str | None = None
     digests: Digests | None = None
     is_unreadable: bool = False
@@ -31,7 +32,7 @@ class Erasures:
         if version is None or (version == self.version and self.digests):
             return self
         try:
-            digests = Digests.read(self.file)
+            digests = Digests.read(self.file) if self.file else None
         except (OSError, InputError):
             digests = None
         if digests is None:
@@ -45,7 +46,7 @@ class Erasures:
 
     def _version_now(self) -> str | None:
         try:
-            entry = self.file.stat()
+            entry = self.file and self.file.stat()
         except OSError:
             return self.version
         return entry.version if entry else None

@@ -35,7 +35,7 @@ class IdIndex:
         keys = keys.take(order)
         rows = to_numpy(order).astype(np.uint32)
         self._rows = rows.data
-        self._keys = bytes(keys.buffers()[2] or b"")
+        self._keys = memoryview(keys.buffers()[2] or b"")
         self._offsets = offsets_of(to_numpy(pc.binary_length(keys))).data
         self._signposts = [self._key_at(place) for place in range(0, len(ids), _SIGNPOST_STEP)]
         repeats = np.flatnonzero(to_numpy(pc.equal(keys[1:], keys[:-1]))) if len(ids) else np.empty(0, np.int64)
@@ -57,7 +57,7 @@ class IdIndex:
         return None if text == text.strip() else self.find(text.strip())
 
     def _key_at(self, place: int) -> bytes:
-        return self._keys[self._offsets[place] : self._offsets[place + 1]]
+        return self._keys[self._offsets[place] : self._offsets[place + 1]].tobytes()
 
 
 class Lists:

@@ -4,44 +4,22 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from nearkin.app.serving.answers import Answer, Answers
-from nearkin.app.serving.erasures import Erasures, WithheldError
-from nearkin.app.serving.friend_answers import FriendAnswers
-from nearkin.app.serving.item_answers import ItemAnswers
+from nearkin.app.serving.answers import Answer
+from nearkin.app.serving.erasures import WithheldError
 from nearkin.app.serving.requests import NOBODY, ItemRequest, Limited, Request, checked_cart
+from nearkin.app.serving.source import Served, Source
 from nearkin.errors import InputError, NearkinError
 from nearkin.formats.ids import spell_id
-from nearkin.results.output import Output
-from nearkin.results.result import Result
-from nearkin.storage import Location
 
 
-class Recommender:
-    """Holds a published result in memory. Threads may share it.
+class Answerer:
+    """Answers from a published result that is held in memory. Threads may share it.
 
     Ids may be of their own type, or text. ``limits`` are ``among``, ``exclude``, ``only`` and ``offset``.
     """
 
-    def __init__(self, folder: Location, day: str | None = None, signals: Sequence[str] = ()) -> None:
-        self._folder, self._day, self._signals = folder, day, tuple(signals)
-        self._erasures = Erasures(Output(folder).erased).noted()
-        self._answers = self._load(Result.open(folder, day))
-
-    def refresh(self) -> bool:
-        """Follow any publish, rollback or erasure. On an error the old result stays, less erased users."""
-        try:
-            result = Result.open(self._folder, self._day)
-            if result.manifest == self._answers.manifest:
-                if self._erasures.is_unreadable:
-                    self._erasures = self._erasures.noted()
-                return False
-            erasures = self._erasures.noted()
-            self._answers = self._load(result)
-        except Exception:
-            self._erasures = self._erasures.read()
-            raise
-        self._erasures = erasures
-        return True
+    def __init__(self, served: Served) -> None:
+        self.served = served
 
     def recommend(self, **fields: Any) -> Answer:
         """A list for a ``user``, for ``events``, or for both. The fields are those of ``POST /recommendations``."""
@@ -76,8 +54,7 @@ class Recommender:
 
     def answer_each(self, requests: Sequence[Request]) -> list[Answer | NearkinError]:
         """A request that is refused has its error in its place, and spoils no other."""
-        # Read first: a refresh forgets them only after it has put a result without them in place.
-        erasures, allowed = self._erasures, []
+        (answers, erasures, *_), allowed = self.served, []
         withheld: dict[int, NearkinError] = {}
         for place, request in enumerate(requests):
             try:
@@ -85,29 +62,28 @@ class Recommender:
             except WithheldError as error:
                 withheld[place], is_erased = error, True
             allowed.append(request.model_copy(update={"user": NOBODY}) if is_erased else request)
-        return [withheld.get(place, answer) for place, answer in enumerate(self._answers.recommend(allowed))]
+        return [withheld.get(place, answer) for place, answer in enumerate(answers.recommend(allowed))]
 
     def answer_similar(self, request: ItemRequest) -> Answer:
-        return self._answers.similar(request)
+        return self.served.answers.similar(request)
 
     def answer_bought_together(self, request: ItemRequest) -> Answer:
-        return self._answers.bought_together(request)
+        return self.served.answers.bought_together(request)
 
     def friends(self, user: Any, top: int | None = None) -> Answer:
-        # Read first: a refresh forgets them only after it has put a result without them in place.
-        erasures = self._erasures
-        return self._answers.friends(spell_id(user), Limited.of({"top": top}).top, erasures.holds)
+        answers, erasures, *_ = self.served
+        return answers.friends(spell_id(user), Limited.of({"top": top}).top, erasures.holds)
 
     def about(self) -> Answer:
         """Which result it holds, and the seconds since that was published."""
-        manifest = self._answers.manifest
+        manifest, catalogue = self.served.answers.manifest, self.served.catalogue
         age = datetime.now(UTC) - datetime.fromisoformat(manifest.published)
         return {
             "kind": manifest.kind,
             "day": manifest.day,
             "published": manifest.published,
             "age_seconds": int(age.total_seconds()),
-        }
+        } | ({"catalogue": {"items": len(catalogue.ids()), "read": catalogue.read_at}} if catalogue else {})
 
     def _answer_all(self, requests: Sequence[Request]) -> list[Answer]:
         answers = []
@@ -117,15 +93,23 @@ class Recommender:
             answers.append(answer)
         return answers
 
-    def _load(self, result: Result) -> Answers:
-        match result.manifest.kind:
-            case "item_recommendations":
-                return ItemAnswers(result, self._signals)
-            case "friend_recommendations":
-                return FriendAnswers(result)
-        raise InputError(
-            f"{result.output} holds {result.manifest.kind}. Only item and friend recommendations can be served."
-        )
+
+class Recommender(Answerer):
+    """An ``Answerer`` that can follow its source."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source.served)
+        self.source = source
+
+    def refresh(self) -> bool:
+        """Follows any publish, rollback, erasure or change of the catalogue, and returns whether there was one.
+
+        On an error the old result stays, less erased users, or the old catalogue.
+        """
+        try:
+            return self.source.refresh()
+        finally:
+            self.served = self.source.served
 
 
 def _about(item: Any, top: int | None, limits: Mapping[str, Any]) -> ItemRequest:

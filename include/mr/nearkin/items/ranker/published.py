@@ -3,7 +3,7 @@
 import json
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,8 +28,9 @@ class PublishedModel:
     """Each file is mapped into memory, and checked against its checksum, when it is first needed."""
 
     def __init__(self, result: Result) -> None:
-        self._view = cache(lambda name: result.view(MODEL, name))
-        self._block = cache(lambda name: Block.from_bytes(self._view(name)))
+        self._result: Result | None = result
+        self._views: dict[str, memoryview] = {}
+        self._blocks: dict[str, Block] = {}
         self._parts = sorted(result.manifest.tables[MODEL].parts)
         self.description: dict[str, Any] = json.loads(bytes(self._view(DESCRIPTION)))
         if self.description["format"] > FORMAT:
@@ -45,6 +46,17 @@ class PublishedModel:
         """So that it goes on answering after its result is replaced and its files are gone."""
         for name in self._parts:
             self._view(name)
+        self._result = None
+
+    def _view(self, name: str) -> memoryview:
+        if self._result and name not in self._views:
+            self._views[name] = self._result.view(MODEL, name)
+        return self._views[name]
+
+    def _block(self, name: str) -> Block:
+        if name not in self._blocks:
+            self._blocks[name] = Block.from_bytes(self._view(name))
+        return self._blocks[name]
 
     def refusal(self, signals: Sequence[str]) -> str | None:
         """Why it may not be opened, given the ``signals`` from outside that the operator allows to be imported."""

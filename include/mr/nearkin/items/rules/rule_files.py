@@ -15,7 +15,7 @@ from nearkin.contract.task import Task
 from nearkin.formats.columns.id_list import IdList
 from nearkin.formats.matching import match_places, matches, of_type
 from nearkin.formats.writers.parquet import TableWriter, table_schema
-from nearkin.items.rules.rules import OFFERED, Rules
+from nearkin.items.rules.rules import NAMED, OFFERED, Rules
 from nearkin.items.settings import RecommendSettings
 from nearkin.items.tables import ITEMS
 from nearkin.kernels.numbering import number, positions
@@ -73,5 +73,7 @@ class RuleFiles:
             columns = {name: block.arrow(name).take(places) for name in self.columns}
         if self.allowed_items is not None:
             offered = IdList(self.allowed_items).holds(items)
-            columns[OFFERED] = to_arrow(offered & to_numpy(columns[OFFERED]) if OFFERED in columns else offered)
+            if OFFERED in columns:
+                columns[NAMED], offered = to_arrow(offered), offered & to_numpy(columns[OFFERED])
+            columns[OFFERED] = to_arrow(offered)
         return columns

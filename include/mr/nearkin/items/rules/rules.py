@@ -16,6 +16,8 @@ from nearkin.ranking.popular import Popular
 
 OFFERED, BOOST, CAP, SHELVES = "offered", "boost", "cap_", "shelves"
 """The columns, with a row an item, from which rules are made. ``cap_1`` holds the cells of the first ``--at-most``."""
+NAMED = "named"
+"""Whether ``--items`` names an item, where ``offered`` also depends on the catalogue, which may change."""
 
 # Most lists fill up from this many times their length, and only the others' scores are sorted whole.
 _FIRST_DEPTH = 4

@@ -1,5 +1,6 @@
-"""The catalogue as ``read_catalogue`` leaves it for later stages, and which of its items pass a condition."""
+"""Which of a catalogue's items pass a condition, and the catalogue as ``read_catalogue`` leaves it for later stages."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -30,13 +31,77 @@ COLUMNS = "columns"
 _SAMPLE = 1000
 
 
-@dataclass(frozen=True)
-class StoredCatalogue:
-    folder: Location
+class CatalogueColumns(ABC):
+    """A catalogue's columns, wherever they are kept."""
+
     id: str
     title: str
     names: list[str]
     """Of the columns besides the id. All are text, with no nulls."""
+    has_semicolons: bool
+
+    @abstractmethod
+    def ids(self) -> pa.Array: ...
+
+    @abstractmethod
+    def column(self, name: str) -> pa.Array:
+        """With one more row, which is empty: that of an item which the catalogue lacks."""
+
+    def cells(self, column: str, option: str) -> Cells:
+        """Of the ``column`` that an option names."""
+        name = self._named(column, option)
+        return Cells.of(self.column(name)) if self._holds_ids(name) else Cells.read(name, self.column(name))
+
+    def passing(self, conditions: Sequence[Condition], option: str, notation: Notation, timezone: str) -> Array:
+        """For each row of a ``column``, whether it passes all."""
+        passed = [self._passing(condition, option, notation, timezone) for condition in conditions]
+        return np.asarray(np.logical_and.reduce(passed))
+
+    def prepared(self, name: str, kind: str, splitting: str | None, notation: Notation) -> tuple[Cells, Times | None]:
+        """A column, ready to be compared with any value of that ``kind``.
+
+        ``splitting`` is the comparison, if commas or semicolons may separate a cell's values.
+        """
+        column, label = self.column(name), f"The catalogue's column {name!r}"
+        # In doubt, an item is not offered.
+        cells = Cells.of(with_bars(name, column, even_in_doubt=splitting == "not_equal") if splitting else column)
+        if kind == "number" and not self._holds_ids(name):
+            sample = cells.values[:: len(cells.values) // _SAMPLE + 1].to_pylist()
+            numbers = Numbers.of(label, sample, notation, semicolons=self.has_semicolons)
+            return cells._replace(values=numbers.standardised(cells.values)), None
+        if kind == "time":
+            batches = (cells.values[at : at + _SAMPLE].to_pylist() for at in range(0, len(cells.values), _SAMPLE))
+            return cells, Times.of(label, [], notation.time_format, batches)
+        return cells, None
+
+    def _passing(self, condition: Condition, option: str, notation: Notation, timezone: str) -> Array:
+        name = self._named(condition.column, option)
+        are_ids = self._holds_ids(name)
+        splits = condition.is_equality and condition.kind != "time" and not (are_ids or {",", ";"} & {*condition.value})
+        cells, times = self.prepared(name, condition.kind, condition.function if splits else None, notation)
+        try:
+            passed = cells.passing(condition, timezone, times, are_ids=are_ids)
+        except BadValueError as bad:
+            item = quote_id(self.ids()[bad.row].as_py())
+            raise InputError(f"For {option}: in the catalogue, the {condition.column} of {item} {bad}") from None
+        if condition.function == "not_equal" and condition.kind == "text" and condition.value and is_plural(name):
+            # In a column such as "tags", an empty cell is a list of none, and no unknown value.
+            passed[:-1] |= cells.rows.lengths[:-1] == 0
+        return passed
+
+    def _named(self, column: str, option: str) -> str:
+        return name_among([self.id, *self.names], column, option)
+
+    def _holds_ids(self, name: str) -> bool:
+        return name == self.id or (name != self.title and (is_id(name) or ITEM.strength(name) > LIKELY))
+
+
+@dataclass(frozen=True)
+class StoredCatalogue(CatalogueColumns):
+    folder: Location
+    id: str
+    title: str
+    names: list[str]
     places: list[list[int]]
     """For each range of the ids: where each column's block starts, and where the last ends."""
     has_semicolons: bool
@@ -64,46 +129,5 @@ class StoredCatalogue:
                 yield [read(starts[at], starts[at + 1]) for at in map(self.names.index, names)]
 
     def column(self, name: str) -> pa.Array:
-        """With one more row, which is empty: that of an item which the catalogue lacks."""
         parts = [self.ids()] if name == self.id else [column for (column,) in self.blocks([name])]
         return pa.concat_arrays([*parts, text_array([""])])
-
-    def cells(self, column: str, option: str) -> Cells:
-        """Of the ``column`` that an option names."""
-        name = self._named(column, option)
-        return Cells.of(self.column(name)) if self._holds_ids(name) else Cells.read(name, self.column(name))
-
-    def passing(self, conditions: Sequence[Condition], option: str, notation: Notation, timezone: str) -> Array:
-        """For each row of a ``column``, whether it passes all."""
-        passed = [self._passing(condition, option, notation, timezone) for condition in conditions]
-        return np.asarray(np.logical_and.reduce(passed))
-
-    def _passing(self, condition: Condition, option: str, notation: Notation, timezone: str) -> Array:
-        name = self._named(condition.column, option)
-        column, are_ids, times = self.column(name), self._holds_ids(name), None
-        if condition.is_equality and condition.kind != "time" and not (are_ids or {",", ";"} & {*condition.value}):
-            # In doubt, an item is not offered.
-            column = with_bars(name, column, even_in_doubt=condition.function == "not_equal")
-        cells, label = Cells.of(column), f"The catalogue's column {name!r}"
-        if condition.kind == "number" and not are_ids:
-            sample = cells.values[:: len(cells.values) // _SAMPLE + 1].to_pylist()
-            numbers = Numbers.of(label, sample, notation, semicolons=self.has_semicolons)
-            cells = cells._replace(values=numbers.standardised(cells.values))
-        elif condition.kind == "time":
-            batches = (cells.values[at : at + _SAMPLE].to_pylist() for at in range(0, len(cells.values), _SAMPLE))
-            times = Times.of(label, [], notation.time_format, batches)
-        try:
-            passed = cells.passing(condition, timezone, times, are_ids=are_ids)
-        except BadValueError as bad:
-            item = quote_id(self.ids()[bad.row].as_py())
-            raise InputError(f"For {option}: in the catalogue, the {condition.column} of {item} {bad}") from None
-        if condition.function == "not_equal" and condition.kind == "text" and condition.value and is_plural(name):
-            # In a column such as "tags", an empty cell is a list of none, and no unknown value.
-            passed[:-1] |= cells.rows.lengths[:-1] == 0
-        return passed
-
-    def _named(self, column: str, option: str) -> str:
-        return name_among([self.id, *self.names], column, option)
-
-    def _holds_ids(self, name: str) -> bool:
-        return name == self.id or (name != self.title and (is_id(name) or ITEM.strength(name) > LIKELY))

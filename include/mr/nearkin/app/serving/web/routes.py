@@ -1,12 +1,17 @@
 """The HTTP routes. Each is quick and never blocks, so all run on the event loop."""
 
 import asyncio
+import os
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote_plus
 
 from fastapi import FastAPI, Response
 from fastapi import Request as Call
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, ProcessCollector, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, ProcessCollector, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
@@ -14,13 +19,15 @@ from starlette.types import ASGIApp
 from nearkin import __version__
 from nearkin.app.serving.answers import Answer, NotPublishedError
 from nearkin.app.serving.erasures import WithheldError
-from nearkin.app.serving.following import Follower
-from nearkin.app.serving.recommender import Recommender
+from nearkin.app.serving.following import Following
+from nearkin.app.serving.recommender import Answerer
 from nearkin.app.serving.requests import ItemRequest, Limited, Request, checked_cart
 from nearkin.app.serving.web import schemas
 from nearkin.app.serving.web.gate import MOST_BODY_BYTES, OPEN_PATH, Gate, refusal, too_large
 from nearkin.errors import InputError
 
+COUNTS_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+"""The variable that tells workers where to keep their counts, so that any of them can report the sums."""
 _LIMITS = tuple(Limited.model_fields)
 _REPEATED = frozenset({"item", "among", "exclude", "only"})
 
@@ -71,7 +78,7 @@ async def _item_request(call: Call) -> ItemRequest:
 class _Queue:
     """Ranks together the requests that arrive in one turn of the event loop. None of them waits for a later one."""
 
-    def __init__(self, recommender: Recommender) -> None:
+    def __init__(self, recommender: Answerer) -> None:
         self._recommender = recommender
         self._waiting: dict[asyncio.Future[Answer], Request] = {}
 
@@ -99,21 +106,31 @@ class _Queue:
             return [error] if len(requests) == 1 else [self._answers([request])[0] for request in requests]
 
 
+class _Freshness(Collector):
+    def __init__(self, follower: Following) -> None:
+        self._follower = follower
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        age, is_stale = self._follower.recommender.about()["age_seconds"], self._follower.problem is not None
+        yield GaugeMetricFamily("nearkin_result_age_seconds", "Since the served result was published.", age)
+        yield GaugeMetricFamily("nearkin_result_stale", "1 while the newest result or catalogue isn't taken.", is_stale)
+
+
 def _json(answer: Answer, status: int = 200) -> Response:
     return Response(to_json(answer), status, media_type="application/json")
 
 
-def make_app(follower: Follower, token: str | None = None) -> ASGIApp:
+def make_app(follower: Following, token: str | None = None) -> ASGIApp:
     # The pages that show the description would load their scripts from another site.
     app = FastAPI(title="Nearkin", version=__version__, docs_url=None, redoc_url=None, redirect_slashes=False)
     recommender, registry = follower.recommender, CollectorRegistry()
     queue = _Queue(recommender)
     fallbacks = Counter("nearkin_fallbacks", "Lists that held only popular items.", registry=registry)
-    age = Gauge("nearkin_result_age_seconds", "Since the served result was published.", registry=registry)
-    age.set_function(lambda: recommender.about()["age_seconds"])
-    stale = Gauge("nearkin_result_stale", "1 while the newest result can't be read.", registry=registry)
-    stale.set_function(lambda: follower.problem is not None)
-    ProcessCollector(registry=registry)
+    if COUNTS_FOLDER in os.environ:
+        MultiProcessCollector(reported := CollectorRegistry())  # type: ignore[no-untyped-call]
+    else:
+        ProcessCollector(registry=(reported := registry))
+    reported.register(_Freshness(follower))
 
     @app.exception_handler(InputError)
     async def refuse(_: Call, error: InputError) -> Response:
@@ -178,7 +195,7 @@ def make_app(follower: Follower, token: str | None = None) -> ASGIApp:
     @app.head("/health", include_in_schema=False)
     @app.get("/health", **schemas.described(schemas.Health))
     async def health() -> Response:
-        """Which result is served, and its age. The status is 503 while the newest result can't be read."""
+        """Which result is served, and its age. The status is 503 while the newest result or catalogue isn't taken."""
         problem = follower.problem
         answer = {"status": "stale" if problem else "ok", **recommender.about(), "problem": problem}
         return _json(answer, 503 if problem else 200)
@@ -186,7 +203,7 @@ def make_app(follower: Follower, token: str | None = None) -> ASGIApp:
     @app.get("/metrics", response_class=Response)
     async def metrics() -> Response:
         """For Prometheus."""
-        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(reported), media_type=CONTENT_TYPE_LATEST)
 
     if token:
         description = app.openapi()

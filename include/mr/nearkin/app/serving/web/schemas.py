@@ -65,10 +65,16 @@ class Friends(Stamped):
     friends: list[Friend]
 
 
+class Catalogue(BaseModel):
+    items: int
+    read: str = Field(description="When it was read.")
+
+
 class Health(Stamped):
-    status: str = Field(description="ok, or stale while the newest result can't be read and the last one is served.")
+    status: str = Field(description="ok, or stale while the last result or catalogue stands in for the newest.")
     kind: str
     age_seconds: int = Field(description="Since the result was published.")
+    catalogue: Catalogue | None = Field(None, description="The last that was taken, under --catalogue.")
     problem: str | None
 
 

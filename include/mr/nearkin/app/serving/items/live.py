@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.app.serving.item_index import ItemIndex
+from nearkin.app.serving.items.item_index import ItemIndex
+from nearkin.app.serving.items.offer import Offer
 from nearkin.app.serving.lists import Lists
-from nearkin.app.serving.offer import Offer
 from nearkin.arrays import Array, offsets_of
 from nearkin.ingest.events.kinds import NO_EVENTS, EventKinds
 from nearkin.ingest.events.settings import parse_events

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pyarrow as pa
 
-from nearkin.app.serving.item_index import ItemIndex
+from nearkin.app.serving.items.item_index import ItemIndex
 from nearkin.app.serving.lists import IdIndex
 from nearkin.app.serving.requests import Request, nanoseconds
 from nearkin.arrays import offsets_of

@@ -4,22 +4,24 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 from threading import Lock
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.app.serving.answers import Answer, Answers, NotPublishedError, batches_of
-from nearkin.app.serving.histories import Entries, HistoryMaker, KnownUsers, Unknown
-from nearkin.app.serving.item_index import ItemIndex
+from nearkin.app.serving.feed import HeldCatalogue
+from nearkin.app.serving.items.histories import Entries, HistoryMaker, KnownUsers, Unknown
+from nearkin.app.serving.items.item_index import ItemIndex
+from nearkin.app.serving.items.live import ByNeighbours, ByRanker, Listed, Reason, columns_of, traits_of
+from nearkin.app.serving.items.offer import Offer, Selection
+from nearkin.app.serving.items.related import Related
 from nearkin.app.serving.lists import IdIndex, Lists
-from nearkin.app.serving.live import ByNeighbours, ByRanker, Listed, Reason, columns_of, traits_of
-from nearkin.app.serving.offer import Offer, Selection
-from nearkin.app.serving.related import Related
 from nearkin.app.serving.requests import ItemRequest, Request
 from nearkin.arrays import Array, offsets_of, to_numpy
 from nearkin.errors import InputError
+from nearkin.formats.catalogues.id_column import Sold
 from nearkin.formats.matching import text_array
 from nearkin.items.model.histories import Histories
 from nearkin.items.model.queries import Queries
@@ -34,6 +36,7 @@ _NO_HISTORIES = (
     "This result has no ranker, and so holds no histories: only the user's published list is known. "
     "Run with --ranker trees."
 )
+_UNSHARED = ("_offer", "_scoring", "_related", "_histories", "_by_neighbours", "_by_ranker")
 
 _List = tuple[list[int], list[float]]
 """Items and their scores."""
@@ -54,9 +57,9 @@ class _Kind(NamedTuple):
 class ItemAnswers(Answers):
     def __init__(self, result: Result, signals: Sequence[str] = ()) -> None:
         super().__init__(result)
-        tables, settings = self.manifest.tables, self.manifest.settings
+        tables = self.manifest.tables
         self._items = items = ItemIndex(result)
-        self._offer = Offer(items.rule_columns, items.shares, settings)
+        self._offer = Offer(self.manifest, items)
         self._shelf_numbers = {name: number for number, name in enumerate(self._offer.rules.shelves)}
         self._lists = self._read(result, "recommendations", "user", "item", "score")
         self._shelved = None
@@ -64,6 +67,7 @@ class ItemAnswers(Answers):
             self._shelved = self._read(result, SHELF_LISTS, "user", "item", "score", "shelf")
         own = NEIGHBOURS if NEIGHBOURS in tables else SIMILAR_ITEMS
         self._neighbours = self._read(result, own, "item", "neighbour", "similarity")
+        self._columns = columns_of(self._neighbours, items)
         self._together = None
         if BOUGHT_TOGETHER in tables:
             self._together = self._read(result, BOUGHT_TOGETHER, "item", "neighbour", "baskets", "confidence", "lift")
@@ -71,8 +75,8 @@ class ItemAnswers(Answers):
         self._unserved = IdIndex(unserved)
         self._serves_strangers = serves_strangers(self.manifest)
         self._model, self._signals = PublishedModel.of(result), signals
-        self._refusal = self._model.refusal(signals) if self._model else None
-        if self._model and not self._refusal:
+        self.refusal = self._model.refusal(signals) if self._model else None
+        if self._model and not self.refusal:
             self._model.map_all()
             self._users, self._traits = KnownUsers(self._model.histories()), self._model.traits
         else:
@@ -91,12 +95,28 @@ class ItemAnswers(Answers):
 
         return Lists(batches_of(result, table, [owner, member, *values]), owner, convert)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _UNSHARED}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._offer = Offer(self.manifest, self._items)
+        self._start()
+
+    def sold(self) -> Sold:
+        return Sold(self._items.ids[: self._items.scored_count])
+
+    def with_catalogue(self, catalogue: HeldCatalogue, *, is_outdated: bool = False) -> "ItemAnswers":
+        other = object.__new__(ItemAnswers)
+        vars(other).update(vars(self), _offer=Offer(self.manifest, self._items, catalogue, is_outdated=is_outdated))
+        return other
+
     def _start(self) -> None:
         """Makes what belongs to one process, and tries it, so that no request waits for a kernel to load."""
         items, top = self._items, min(self._top, self._items.scored_count)
         self._scoring, self._related = Lock(), Related(items, self._top)
         self._histories = HistoryMaker(items, self._traits, self.manifest.settings["timezone"])
-        self._by_neighbours = ByNeighbours(self.manifest, items, columns_of(self._neighbours, items), self._offer)
+        self._by_neighbours = ByNeighbours(self.manifest, items, self._columns, self._offer)
         self._by_ranker = ByRanker(self._model, self._signals, top) if self._model else None
         some = items.names(self._offer.popular.items[:3].tolist())
         cart = Request.of({"events": [{"item": item} for item in some], "reasons": True})
@@ -136,8 +156,8 @@ class ItemAnswers(Answers):
         selection, end = self._offer.selection(request.shelf, request.only), request.end(self._top)
         is_given = request.among is not None
         brings_more = is_given or bool(request.events)
-        if brings_more and self._refusal:
-            raise NotPublishedError(self._refusal)
+        if brings_more and self.refusal:
+            raise NotPublishedError(self.refusal)
         user, published, is_known = request.user, None, False
         if user is not None and not (brings_more and self._by_ranker):
             published = self._published(user, request.shelf)
@@ -195,7 +215,7 @@ class ItemAnswers(Answers):
             if unknown.events:
                 answer["unknown_events"] = list(dict.fromkeys(unknown.events))
             if published and (request.events or request.among or request.reasons or stop - start < end):
-                answer["limited"] = self._refusal or _NO_HISTORIES
+                answer["limited"] = self.refusal or _NO_HISTORIES
         return answers
 
     def _given(self, requests: list[Request], unknowns: list[Unknown], published: Rows | None) -> Rows:

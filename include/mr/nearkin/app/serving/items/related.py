@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.app.serving.item_index import ItemIndex
+from nearkin.app.serving.items.item_index import ItemIndex
 from nearkin.app.serving.lists import Lists
 from nearkin.app.serving.requests import ItemRequest
 from nearkin.arrays import Array

@@ -1,0 +1,1 @@
+"""Answers from a result of item recommendations."""

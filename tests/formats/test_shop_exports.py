@@ -209,6 +209,9 @@ def test_the_other_keys_of_an_arrays_entry_stay_with_its_item(run):
 def test_titles_with_commas_are_no_lists_and_a_doubt_is_asked_about(run):
     films = 'user,movies\n1,Up\n2,Up\n2,Heat\n2,"Matrix, The"\n'
     assert list_for(run("recommend", films)) == '[Heat:1.0,"Matrix, The":1.0]'
+    paths = "user,item\n1,7\n2,7\n2,7|8\n2,7|8|9\n"
+    assert list_for(run("recommend", paths)) == "[8:1.0,9:1.0]"
+    assert list_for(run("recommend", paths, "--id-type", "string")) == "[7|8:1.0,7|8|9:1.0]"
     doubtful = 'user,item\n1,Tea\n2,Tea\n2,"Shirt, blue"\n3,"Shirt, red, XL"\n'
     counted = cells("user,products", lambda items: ", ".join(f"{n} x {item}" for n, item in enumerate(items, 1)))
     assert "several items a cell" in run.refused("recommend", counted)

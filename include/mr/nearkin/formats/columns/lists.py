@@ -26,7 +26,7 @@ def lists_values(name: str, cells: Iterable[str], separator: str) -> bool:
 
 def separator_of_ids(name: str, cells: Collection[str]) -> str | None:
     """What separates the ids in these distinct cells of a column of items, if they surely list several."""
-    if cells and all(map(_BRACKETED.fullmatch, cells)) and any("," in cell for cell in cells):
+    if cells and all(map(_BRACKETED.fullmatch, cells)) and any({*",'\""} & {*cell} for cell in cells):
         return ","
     if hold_json(cells) or 2 * sum(bool(_COUNTED.fullmatch(cell)) for cell in cells) > len(cells):
         return None

@@ -77,14 +77,15 @@ def _with_rows(tables: Iterable[InputTable], choices: Choices) -> Iterator[Colum
 
 def _listed(columns: Columns, choices: Choices, positions: Positions) -> Listed | None:
     """The column of items, if its cells are text that lists several."""
-    if choices.roles.between_users or not choices.roles.option or (at := positions["item"]) in columns.table.arrays:
+    roles, at = choices.roles, positions["item"]
+    if roles.between_users or not (roles.option and choices.splits_lists) or at in columns.table.arrays:
         return None
     cells = set(columns.evidence[at].values) - {""}
     if separator := separator_of_ids(columns.names[at], cells):
         return Listed(at, separator)
     if not choices.columns and may_list_ids(cells):
         doubt = f"{columns.label(at)} may hold several items a cell. If it does, save it with a row for each"
-        ask(columns, choices.roles, doubt, [{role: at for role, at in positions.items() if role != "clock"}])
+        ask(columns, roles, doubt, [{role: at for role, at in positions.items() if role != "clock"}])
     return None
 
 

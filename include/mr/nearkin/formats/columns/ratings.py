@@ -83,6 +83,8 @@ class Choices:
     """Of the events to keep."""
     value: Sequence[str] = ()
     """The columns whose product is a row's value."""
+    splits_lists: bool = True
+    """Whether text that lists several items is split, or is one id as it is written."""
     keeps_first_row: bool = False
     """For blocks: a first row that only looks like a header still counts, and a real one matches nobody."""
 

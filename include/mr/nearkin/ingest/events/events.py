@@ -25,7 +25,14 @@ _CAUSES = {
 def reading_of(settings: RowSettings, source: str = "input") -> Reading:
     where, weights = parse_conditions(settings.where), parse_events(settings.events)
     columns, value = parse_columns(settings.columns), parse_value(settings.value)
-    choices = Choices(columns=columns, header=settings.header, where=where, weights=weights, value=value)
+    choices = Choices(
+        columns=columns,
+        header=settings.header,
+        where=where,
+        weights=weights,
+        value=value,
+        splits_lists=settings.id_type != "string",
+    )
     return Reading(source, choices, settings.max_bad_rows)
 
 

@@ -237,8 +237,12 @@ def test_the_user_stays_from_day_to_day_and_into_an_experiment(visitor):
 
 
 def test_the_overview_shows_how_lists_did_and_what_a_run_chose(visitor, root):
-    ndcg = manifest_of(root / "results/books").stages["hindsight"].reported["methods"]["published"]["ndcg"]
-    assert f"Predicting the next day {ndcg:.3f}" in visitor.open("books", day=DAYS[0]).text()
+    report, text = (
+        manifest_of(root / "results/books").stages["hindsight"].reported,
+        visitor.open("books", day=DAYS[0]).text(),
+    )
+    assert f"Predicting the next day {report['methods']['published']['ndcg']:.3f}" in text
+    assert f"for {report['users']:,} users. Popular items reached {report['methods']['popular']['ndcg']:.3f}" in text
     assert "Predicting the next day not measured yet" in visitor.open("books").text()
 
     signals = manifest_of(root / "experiments/books/ranked").stages["learn_ranker"].reported["signals"]

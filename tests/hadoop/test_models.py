@@ -1,3 +1,6 @@
+import json
+
+from tests.items.measuring.test_steps import CLICKS, visits
 from tests.items.model.reference import tasteful
 from tests.items.reference import write_rows
 
@@ -21,3 +24,13 @@ def test_the_ranker_and_baskets_give_the_local_engines_rows(on_both_engines, eac
     assert yarn.manifest.counters["learn_ranker"]["FOLDS"] == 1
     assert len(yarn.read("reasons")) > len(yarn.read("recommendations")) == 3000
     assert len(yarn.read("bought_together"))
+
+
+def test_next_steps_have_the_local_engines_figures(nearkin, cluster, hdfs, upload, each_job_once, tmp_path):
+    clicks = write_rows(tmp_path / "clicks.csv", visits(), CLICKS)
+    options = "--keep-owned", "--partitions", 2, "--format", "json"
+    local = json.loads(nearkin("evaluate", clicks, *options).out)
+    cluster.learn_kernels()
+    on_yarn = nearkin("evaluate", upload(clicks), *options, "--engine", "hadoop", "--threads", 2, "--work", hdfs)
+    assert local["question"] == "next"
+    assert json.loads(on_yarn.out) == local

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from nearkin.evaluation.published import POPULAR, PUBLISHED
 from nearkin.items.model.definition import AUTO, Model
 from nearkin.results.changes import figures_of
 from nearkin.results.manifest import Manifest
+from nearkin.units import counted
 from nearkin_airflow.deployment import Deployment
 from nearkin_airflow.page.results import Results
 from nearkin_airflow.page.wording import number, percent, seconds
@@ -36,7 +38,7 @@ class Setting:
 def figures(results: Results, manifest: Manifest) -> dict[str, Figure]:
     contents = results.deployment.pipeline.contents
     assert contents
-    counted, overlap = figures_of(contents, manifest), (manifest.changes or {}).get("overlap")
+    sizes, overlap = figures_of(contents, manifest), (manifest.changes or {}).get("overlap")
     gate = reported(manifest, "quality_gate").get("methods", {}).get("model", {})
     ranker = reported(manifest, "learn_ranker")
     found = [
@@ -44,10 +46,10 @@ def figures(results: Results, manifest: Manifest) -> dict[str, Figure]:
             Figure(
                 "Input rows" if name == "input" else f"Rows of {name}", rows, "the rows that the run used", trend=True
             )
-            for name, rows in counted.input_rows.items()
+            for name, rows in sizes.input_rows.items()
             if name == "input" or manifest.settings.get(name) or rows
         ),
-        Figure("Users served", counted.users, "the users who are in the result", trend=True),
+        Figure("Users served", sizes.users, "the users who are in the result", trend=True),
         Figure(
             f"Change in {contents.shape}",
             None if overlap is None else 1 - overlap,
@@ -55,22 +57,29 @@ def figures(results: Results, manifest: Manifest) -> dict[str, Figure]:
             percent,
             trend=True,
         ),
-        Figure(
-            "Predicting the next day",
-            results.prediction(manifest.day),
-            "nDCG on what users did the day after, from 0 to 1",
-            _score,
-            trend=True,
-        ),
-        Figure(f"Rows of {contents.main_table}", counted.rows),
-        Figure("Coverage", counted.coverage, "how much is on anybody's list", percent),
-        Figure("Concentration", counted.concentration, "how much goes to the most popular", percent),
+        _prediction(results.prediction(manifest.day)),
+        Figure(f"Rows of {contents.main_table}", sizes.rows),
+        Figure("Coverage", sizes.coverage, "how much is on anybody's list", percent),
+        Figure("Concentration", sizes.concentration, "how much goes to the most popular", percent),
         Figure("Tuned model", reported(manifest, "tune").get("ndcg"), "nDCG@10 on the tuner's sample", _score),
         Figure("Ranker", (ranker.get("used") and ranker.get("ndcg")) or None, "nDCG@10 on held-out users", _score),
         Figure("Quality gate", gate.get("ndcg"), "nDCG on held-out rows", _score),
         Figure("Time in stages", sum(stage.seconds for stage in manifest.stages.values()), write=seconds),
     ]
     return {figure.name: figure for figure in found}
+
+
+def _prediction(report: dict[str, Any]) -> Figure:
+    name, meaning = "Predicting the next day", "nDCG on what users did the day after, from 0 to 1"
+    if not report:
+        return Figure(name, None, meaning, _score, trend=True)
+    meaning += f", for {counted(report['users'], 'user')}"
+    if gain := report["comparison"]:
+        meaning += (
+            f". Popular items reached {report['methods'][POPULAR]['ndcg']:.3f}, so the gain is {gain['gain']:+.3f} "
+            f"(95%: {gain['low']:+.3f} to {gain['high']:+.3f})"
+        )
+    return Figure(name, report["methods"][PUBLISHED]["ndcg"], meaning, _score, trend=True)
 
 
 def settings_used(deployment: Deployment, manifest: Manifest) -> dict[str, Setting]:

@@ -6,10 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nearkin.errors import InputError, NearkinError
-from nearkin.evaluation.published import PUBLISHED
 from nearkin.results.changes import figures_of
 from nearkin.results.kept import Kept
 from nearkin.results.manifest import Manifest
@@ -74,11 +73,10 @@ class Results:
         """Without its list of input files. None if there is none, or it is damaged."""
         return _outline(self.output.manifest(day), self._versions[day]) if day in self._versions else None
 
-    def prediction(self, day: str | None) -> float | None:
-        """The nDCG of a day's lists on the next day's rows, which that day's run measured."""
+    def prediction(self, day: str | None) -> dict[str, Any]:
+        """How a day's lists did on the next day's rows, as that day's run reported it. Empty if none did."""
         later = self.manifest(str(date.fromisoformat(day) + timedelta(1))) if day else None
-        report = later.stages["hindsight"].reported if later and "hindsight" in later.stages else None
-        return float(report["methods"][PUBLISHED]["ndcg"]) if report else None
+        return later.stages["hindsight"].reported if later and "hindsight" in later.stages else {}
 
     def summary(self, manifest: Manifest) -> str:
         """One line on a result. The stages' counters are from before any erasure, so after one it has fewer figures."""

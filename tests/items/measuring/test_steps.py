@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from nearkin import api
 from tests.items.ranker.shops import EVENTS, RANKING, START, shoppers, write_catalogue
 from tests.items.reference import write_rows
 
@@ -148,10 +149,19 @@ def test_the_gate_asks_what_evaluate_asks_and_counts_only_the_goal(nearkin, eval
     assert manifest["stages"]["quality_gate"]["reported"] == expected
 
 
-def test_the_ranker_is_asked_under_the_rules_too(evaluate, tmp_path):
+def test_the_ranker_is_measured_as_live_answers_rank_and_under_the_rules(nearkin, evaluate, tmp_path):
     catalogue = write_catalogue(tmp_path / "items.csv", 60, stock=lambda item: item % 2)
     options = *RANKING, "--keep-owned", "--top", 3, "--catalogue", catalogue, "--only", "stock>0"
-    found = evaluate(visits(600), *options, "--partitions", 2)["methods"]
-    plain = evaluate(visits(600), "--similarity", "cosine", "--keep-owned", "--top", 3)["methods"]
-    assert found["model"]["mrr"] > 1.2 * plain["model"]["mrr"]
-    assert 0.4 < found["model with rules"]["coverage"] <= 0.5 < found["model"]["coverage"]
+    later = [(user + 1000, item, START + 10**7 + at) for at, (user, item, _) in enumerate(visits(60, seed=3))]
+    found = evaluate(visits(), *options, "--partitions", 2, test=later)["methods"]
+    assert found["model"]["mrr"] > found["model with rules"]["mrr"] > found["popular"]["mrr"]
+
+    nearkin("recommend", tmp_path / "in.csv", *options, "--output", tmp_path / "out")
+    requests, wanted = [], []
+    for _, rows in groupby(later, lambda row: row[0]):
+        events = [{"item": item, "time": time} for _, item, time in rows]
+        requests += [{"events": events[:length]} for length in range(1, len(events))]
+        wanted += [event["item"] for event in events[1:]]
+    answers = zip(api.open(tmp_path / "out").recommend_many(requests), wanted, strict=True)
+    hits = [1 / rank for answer, item in answers for rank, one in enumerate(answer["items"], 1) if one["item"] == item]
+    assert found["model with rules"]["mrr"] == pytest.approx(sum(hits) / len(wanted))

@@ -17,6 +17,7 @@ from nearkin.formats.columns.id_list import IdFile, PairFile
 from nearkin.items.model.definition import Model
 from nearkin.items.model.item_statistics import POPULARITY
 from nearkin.items.model.vectors import ABSENT_USERS, INDEX, item_ids, partition_key, vector_files
+from nearkin.items.rule_texts import most_repurchases
 from nearkin.items.rules.rule_files import RuleFiles
 from nearkin.items.rules.rules import OFFERED
 from nearkin.items.scoring import bestsellers
@@ -104,9 +105,7 @@ def run(context: Context[RecommendSettings], on_trial: bool = False, with_rules:
 
 def rules_of(context: Context[RecommendSettings]) -> RuleFiles:
     """All the rules that the settings put on a list."""
-    share = context.settings.max_repurchases
-    # Rounded first, since 0.29 × 100 is just below 29.
-    return RuleFiles.of(context, None if share is None else int(round(share * context.settings.top, 6)))
+    return RuleFiles.of(context, most_repurchases(context.settings.max_repurchases, context.settings.top))
 
 
 def _rule_similar_items(context: Context[RecommendSettings], scored: Score) -> None:

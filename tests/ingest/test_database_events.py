@@ -78,7 +78,7 @@ def test_events_guests_and_a_changed_table(nearkin, postgres, tmp_path):
     run = "recommend", postgres.url, "--table", "log", "--output", tmp_path, "--events", "view=1,buy=5"
     run += "--where", "qty>0", "--day", "2026-03-09", "--window-days", 2
     said = nearkin(*run).err
-    assert nearkin("show", tmp_path).out == f"{bo}\t[2:5.0]\n"
+    assert nearkin("show", tmp_path).out == f"{ann}\t[1:7.0]\n{bo}\t[2:5.0]\n"
     postgres("update log set event = 'view' where event = 'buy'")
     nearkin(*run)
     assert nearkin("show", tmp_path).out == f"{bo}\t[2:1.0]\n"

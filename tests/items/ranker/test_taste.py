@@ -19,12 +19,14 @@ def test_the_directions_are_orthonormal_and_span_the_same_space(items, rank):
     assert np.allclose(found @ found.T, expected @ expected.T, atol=1e-4)
 
 
-def test_an_older_processor_learns_the_same_trees(nearkin, tmp_path):
+@pytest.mark.parametrize("predict", ["days", "next"])
+def test_an_older_processor_learns_the_same_trees(nearkin, tmp_path, monkeypatch, predict):
     """As the nodes of one cluster may be. These settings keep OpenBLAS and numpy from all newer instructions."""
+    monkeypatch.undo()
     newer = " ".join(np.show_config("dicts")["SIMD Extensions"].get("found", []))
     older = os.environ | {"OPENBLAS_CORETYPE": "Nehalem", "NPY_DISABLE_CPU_FEATURES": newer}
     ratings = write_rows(tmp_path / "ratings.csv", tasteful(1, days=20))
-    run = "recommend", ratings, "--ranker", "trees", "--keep-owned", "--output"
+    run = "recommend", ratings, "--ranker", "trees", "--keep-owned", "--predict", predict, "--output"
     subprocess.run([sys.executable, "-m", "nearkin", *run, tmp_path / "older"], env=older, check=True)
     nearkin(*run, tmp_path / "own")
     theirs, ours = (np.array(table_rows(tmp_path / name / "recommendations")) for name in ("older", "own"))

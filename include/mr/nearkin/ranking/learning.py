@@ -18,7 +18,11 @@ TOP = 10
 _CHECKED_SHARE = 0.2
 _MISSES_KEPT = 0.3
 _EXAMPLES_A_THREAD = 30_000
-ROUNDS = 300
+ROUNDS = 200
+_LEARNING_RATE = 0.06
+_FEW_EXAMPLES = 60_000
+_FOR_FEW = {"num_leaves": 12, "extra_trees": True, "learning_rate": 0.04}
+"""Small trees with thresholds drawn at random. They fit less noise, and their lists change less from night to night."""
 _RECIPE = {
     "objective": "lambdarank",
     "num_leaves": 31,
@@ -123,7 +127,8 @@ def learn(
     threads = min(threads, len(examples.hits) // _EXAMPLES_A_THREAD + 1)
 
     rounds = rounds or ROUNDS
-    recipe = _RECIPE | {"num_threads": threads, "learning_rate": 0.05 * ROUNDS / rounds}
+    recipe = _RECIPE | {"num_threads": threads, "learning_rate": _LEARNING_RATE * ROUNDS / rounds}
+    recipe |= _FOR_FEW if len(examples.hits) < _FEW_EXAMPLES else {}
     data = lightgbm.Dataset(examples.features, examples.hits, group=examples.lengths, params=recipe)
     booster = lightgbm.train(recipe, data, rounds, callbacks=[lambda state: advance(state.iteration / rounds)])
     trees = Trees.of([tree["tree_structure"] for tree in booster.dump_model()["tree_info"]], names)

@@ -27,8 +27,8 @@ _TIME_SHARE = 0.1
 _USER_SHARE = 0.2
 _DIGIT_BITS = 16
 _MOST_LAST_STEPS = 10
-_RETURNING_SHARE = 0.2
-_LEAST_USERS_AFTER_CUT, _LEAST_STEPPING = 300, 1000
+_RETURNING_SHARE, _MANY_STEPS = 0.2, 10
+_LEAST_USERS_AFTER_CUT, _LEAST_STEPPING = 200, 1000
 
 
 @dataclass(frozen=True)
@@ -185,6 +185,8 @@ class Turnout(NamedTuple):
     """Those who have rows before the cut too."""
     stepping: int
     """Those who have any row before that event."""
+    steps: int
+    """How many steps with such an event they all take after the cut."""
 
     @property
     def has_steps(self) -> bool:
@@ -197,10 +199,9 @@ class Turnout(NamedTuple):
         return self.returning < _RETURNING_SHARE * self.stepping
 
     def question(self, asked: str) -> Question:
-        """What ``--predict`` comes to. Where too few users span the cut to learn from, it is ``next``."""
-        is_next = asked == "next" or (
-            asked == "auto" and (self.is_of_visits or self.returning < _LEAST_USERS_AFTER_CUT)
-        )
+        """What ``--predict`` comes to. ``auto`` takes ``next`` for visits, and for a few users with very many steps."""
+        is_of_few = self.returning < min(2 * _LEAST_USERS_AFTER_CUT, self.steps / _MANY_STEPS)
+        is_next = asked == "next" or (asked == "auto" and (self.is_of_visits or is_of_few))
         return "next" if is_next and self.has_steps else "days"
 
     def suits_learning(self, asked: str) -> bool:

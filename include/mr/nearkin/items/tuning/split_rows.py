@@ -138,14 +138,18 @@ class SplitByTime(Job[None]):
 
         found = (sorted_distinct(users[is_goal & (times >= cut)]) for users, times, is_goal in timed_users())
         if not len(later := sorted_distinct(np.concatenate(list(found)))):
-            return Turnout(0, 0)
+            return Turnout(0, 0, 0)
         first, last_goal = np.full(len(later), _NEVER), np.full(len(later), -_NEVER)
+        steps = []
         for users, times, is_goal in timed_users():
+            steps.append(sorted_distinct((users + times.view(np.uint64))[is_goal & (times >= cut)]))
             places = np.searchsorted(later, users).clip(max=len(later) - 1)
             is_later = later[places] == users
             np.minimum.at(first, places[is_later], times[is_later])
             np.maximum.at(last_goal, places[is_later & is_goal], times[is_later & is_goal])
-        return Turnout(int((first < cut).sum()), int((first < last_goal).sum()))
+        return Turnout(
+            int((first < cut).sum()), int((first < last_goal).sum()), len(sorted_distinct(np.concatenate(steps)))
+        )
 
 
 def turnout_of(context: Context[RecommendSettings], parsed: Parsed) -> Turnout | None:

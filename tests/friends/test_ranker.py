@@ -8,8 +8,8 @@ import pytest
 
 from benchmarks.networks import growing, saved
 from nearkin.friends import scoring
-from nearkin.friends.ranker import examining
 from nearkin.friends.stages import learn_ranker
+from nearkin.ranking.candidates import Examination
 from tests.friends import reference
 from tests.friends.reference import friends_of, friends_only, lists, table, write_profiles, write_rows
 
@@ -27,17 +27,17 @@ def quick_learning(monkeypatch):
 
 @pytest.fixture
 def examined(monkeypatch):
-    """For each examiner in turn, its clock and the features of each user and candidate."""
-    seen, examine = {}, examining.Examiner.examine
+    """For each task in turn, the features of each user and candidate."""
+    seen, describe = {}, Examination.features
 
-    def watch(self, batch, top):
-        found = examine(self, batch, top)
-        pairs = zip(found.candidates.spread(batch.users).tolist(), found.candidates.columns.tolist(), strict=True)
-        rows = (dict(zip(found.names, row, strict=True)) for row in found.features.T.tolist())
-        seen.setdefault(self, {}).update(zip(pairs, rows, strict=True))
+    def watch(self, candidates, wanted=None):
+        found = describe(self, candidates)
+        pairs = zip(candidates.spread(self.queries.users).tolist(), candidates.columns.tolist(), strict=True)
+        rows = (dict(zip(found, row, strict=True)) for row in np.stack([*found.values()]).T.tolist())
+        seen.setdefault(self.accumulator, {}).update(zip(pairs, rows, strict=True))
         return found
 
-    monkeypatch.setattr(examining.Examiner, "examine", watch)
+    monkeypatch.setattr(Examination, "features", watch)
     return seen
 
 

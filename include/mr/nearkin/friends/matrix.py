@@ -27,6 +27,9 @@ from nearkin.kernels.sparse import Rows
 KINDS = 5
 FRIENDS, INTERESTS, EXCLUDED, HELD_OUT, FOLLOWERS = range(KINDS)
 
+INDEX = "index"
+"""The file of all ids: a block of ``users`` and ``items``, each in order. An id's position there is its number."""
+
 MATRIX = "matrix-"
 _FILES = {"columns": np.uint32, "offsets": np.int64, "values": np.float64, "when": np.float64}
 

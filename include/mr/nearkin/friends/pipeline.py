@@ -67,7 +67,7 @@ def blending(readers: Sequence[Stage], *holding_out: str) -> tuple[Stage, ...]:
             "nearkin.friends.stages.learn_ranker",
             "Learns trees that rank each user's candidates, and checks them against the blend.",
             needs=("user_index", *SCORING, "blend"),
-            settings=("ranker", "weights", "max_shared"),
+            settings=("ranker", "signal", "weights", "max_shared"),
         ),
     )
 

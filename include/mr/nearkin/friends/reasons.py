@@ -1,5 +1,7 @@
 """Why each friend is suggested, in words."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
@@ -7,6 +9,7 @@ from nearkin.arrays import Array, to_arrow
 from nearkin.formats.matching import text_array
 from nearkin.friends.matrix import FRIENDS, INTERESTS
 from nearkin.friends.overlaps import Probe
+from nearkin.friends.ranker.signal import FriendQueries, FriendSignal
 from nearkin.friends.scoring import Scorer
 from nearkin.friends.settings import Weights
 from nearkin.kernels.numbering import ABSENT, named, number
@@ -20,7 +23,7 @@ _BESIDE = ("", "", "same group", "same profile")
 
 
 def reasons(scorer: Scorer, weights: Weights, listed_for: Array, lists: Rows) -> pa.Array:
-    """They give counts, and never say who the mutual friends are."""
+    """A reason for each entry of the lists: counts of what both users share, but never who the mutual friends are."""
     matrix, users, others = scorer.matrix, lists.spread(listed_for), lists.columns
     follows, mutual, shared, likeness = np.zeros((4, len(users)), np.int64)
 
@@ -42,6 +45,21 @@ def reasons(scorer: Scorer, weights: Weights, listed_for: Array, lists: Rows) ->
     distinct, codes = number(to_arrow(np.ravel_multi_index((follows, mutual, shared, likeness), shape)))
     texts = (_reason(matrix.directed, *map(int, np.unravel_index(key, shape))) for key in distinct.to_pylist())
     return named(codes, text_array(texts))
+
+
+def with_phrases(counts: pa.Array, signals: Sequence[FriendSignal], queries: FriendQueries, lists: Rows) -> pa.Array:
+    """The ``reasons``, each followed by the phrases that signals from outside give its entry.
+
+    A signal's first phrase holds for anybody, so it is given only where there is nothing else to say.
+    """
+    said = [
+        np.array(["", *signal.phrases[1:]], object)[signal.reasons(queries, lists).phrases.astype(np.int64)]
+        for signal in signals
+    ]
+    otherwise = ", ".join(signal.phrases[0] for signal in signals)
+    entries = zip(counts.to_pylist(), *said, strict=True)
+    distinct, codes = number(text_array(", ".join(filter(None, parts)) or otherwise for parts in entries))
+    return named(codes, distinct)
 
 
 def _reason(directed: bool, follows: int, mutual: int, shared: int, likeness: int) -> str:

@@ -16,7 +16,7 @@ import numpy as np
 from nearkin.arrays import Array, chunk_ranges, offsets_of
 from nearkin.contract.context import Context
 from nearkin.contract.task import Task
-from nearkin.friends.matrix import EXCLUDED, FOLLOWERS, FRIENDS, INTERESTS, KINDS, MATRIX, Matrix
+from nearkin.friends.matrix import EXCLUDED, FOLLOWERS, FRIENDS, INDEX, INTERESTS, KINDS, MATRIX, Matrix
 from nearkin.friends.overlaps import Factor, Overlaps, Probe
 from nearkin.friends.profiles import FOREST, open_forest
 from nearkin.friends.settings import FriendSettings, Weights
@@ -35,6 +35,8 @@ _SHORTLIST = 10
 class Evidence:
     """The files of the matrix and of the forest, with what a task must know to open them."""
 
+    index: Location
+    """The users' ids. It is not among the ``files``, since the blend needs only numbers."""
     matrix: list[Location]
     forest: list[Location]
     tree_ends: list[int]
@@ -52,6 +54,7 @@ class Evidence:
         trees = context.work("profile_trees")
         settings = context.settings
         return cls(
+            context.work("user_index").file(INDEX),
             connections.files(MATRIX),
             trees.files(FOREST),
             trees.facts["ends"],
@@ -108,8 +111,11 @@ class Scorer:
         entries = sum((self.matrix.counts(kind, users) for kind in range(KINDS)), np.full(len(users), top))
         for first, last in chunk_ranges(entries / _ENTRIES_AT_ONCE):
             self._task.heartbeat()
-            chosen = users[first:last].astype(np.uint32)
-            yield Batch(chosen, *(self.matrix.of(kind, chosen) for kind in (FRIENDS, INTERESTS, EXCLUDED)))
+            yield self.batch(users[first:last])
+
+    def batch(self, users: Array) -> Batch:
+        """These users, with their rows of the matrix."""
+        return Batch(users.astype(np.uint32), *(self.matrix.of(kind, users) for kind in (FRIENDS, INTERESTS, EXCLUDED)))
 
     def costs(self, batch: Batch, weights: Weights) -> Array:
         """How many terms each user's scores sum."""

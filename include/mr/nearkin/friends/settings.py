@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from nearkin.contract.settings import INPUT, MODEL, MOST_TOP, Paths, Source
+from nearkin.contract.settings import INPUT, MODEL, MOST_TOP, Code, Paths, Source
 from nearkin.formats.conditions import parse_conditions
 from nearkin.groups.settings import GroupingSettings
 from nearkin.ingest.events.settings import READING, parse_roles
@@ -88,7 +88,10 @@ class FriendSettings(GroupingSettings):
 
     top: Annotated[int, MODEL] = Field(10, ge=1, le=MOST_TOP, description="Most friends to suggest to each user.")
     ranker: Annotated[Literal["auto", "trees", "none"], MODEL] = Field(
-        "auto", description="Whether a learned ranker orders the lists. With auto it does if it beats a weighted sum."
+        "auto", description="Whether a learned ranker orders the lists. With auto, unless a weighted sum is better."
+    )
+    signal: Annotated[Paths, MODEL, Code()] = Field(
+        (), description="A further signal for the ranker, as MODULE:CLASS. May be repeated."
     )
     max_lists: Annotated[int | None, MODEL] = Field(
         None, ge=1, le=2**32, description="Put nobody on more than this many lists. Users get their next best instead."
@@ -159,6 +162,10 @@ class FriendSettings(GroupingSettings):
             raise ValueError("give either --links or --follows: a friendship is a follow each way")
         if self.ranker == "trees" and (self.weights or not self.has_links):
             raise ValueError("--ranker trees learns from --links or --follows, and takes no --weights")
+        if self.signal and (self.weights or self.ranker == "none" or not self.has_links):
+            raise ValueError(
+                "--signal adds to the ranker: give --links or --follows, and no --weights or --ranker none"
+            )
         given["followers"] = self.has_follows
         weights = Weights.parse(self.weights) if self.weights else Weights()
         for name, weight in weights._asdict().items():

@@ -35,13 +35,13 @@ class Examination(Generic[Batch]):
         }
         self._leaders = {
             name: accumulator.largest(scores, max(nominees, _RANKS_KNOWN), without=banned)
-            for name, (scores, nominees) in self._sources.items()
+            for name, (scores, nominees, _) in self._sources.items()
         }
 
     def candidates(self, depth: int = 1, boosts: Array | None = None) -> Rows:
         """In id order: each source's best, ``depth`` times as many as it asks, and any that a boost lifts there."""
         accumulator, nominated = self.accumulator, [Rows.empty(self.banned.height)]
-        for name, (scores, nominees) in self._sources.items():
+        for name, (scores, nominees, _) in self._sources.items():
             if not (count := nominees * depth):
                 continue
             best = self._leaders[name] if depth == 1 else accumulator.largest(scores, count, without=self.banned)
@@ -58,14 +58,16 @@ class Examination(Generic[Batch]):
         """For each query: whether a greater depth may nominate more."""
         sources = [source for source in self._sources.values() if source.nominees]
         reached = np.zeros(self.banned.height, np.bool_)
-        for scores, nominees in sources:
+        for scores, nominees, _ in sources:
             reached |= scores.lengths > nominees * depth
         return reached
 
     def features(self, candidates: Rows, wanted: Collection[str] | None = None) -> Features:
         """All features, or at least the ``wanted`` ones."""
         found: Features = {}
-        for name, (scores, _) in self._sources.items():
+        for name, (scores, _, is_feature) in self._sources.items():
+            if not is_feature:
+                continue
             best, share, rank = self._leaders[name], f"{name} share", f"{name} rank"
             if wanted is None or name in wanted or share in wanted:
                 found[name], tops = self.accumulator.look_up(scores, candidates), best.extremes(np.maximum)

@@ -18,6 +18,8 @@ class Scores(NamedTuple):
     rows: Rows
     nominees: int = 0
     """How many of each query's best become candidates."""
+    is_feature: bool = True
+    """If not, it only nominates, and the ranker sees nothing of it."""
 
 
 class Reasons(NamedTuple):

@@ -28,6 +28,8 @@ _ENTRIES_AT_ONCE = 1 << 18
 
 @dataclass(frozen=True)
 class Fold:
+    """Which links one copy of the matrix lacks: a random tenth, or all those after the time ``cut``."""
+
     number: int
     cut: float | None = None
     until: float | None = None
@@ -38,7 +40,7 @@ class Fold:
         return f"{FOLD}{self.number}-"
 
     def labels(self, matrix: Matrix, users: Array) -> Rows:
-        """Given the whole matrix."""
+        """A row for each user, of the links to predict. ``matrix`` is the whole one."""
         friends = matrix.of(FRIENDS, users)
         if self.cut is None:
             return friends.where(self._is_drawn(friends.spread(users), friends.columns, matrix.directed))
@@ -46,7 +48,7 @@ class Fold:
         return friends.where((times > self.cut) & (times <= self.until))
 
     def remainder(self, matrix: Matrix, users: int) -> Iterator[tuple[Rows, Array | None]]:
-        """For ``write_matrix``. What an evaluation holds out is left out too."""
+        """The rows that the fold keeps, in parts for ``write_matrix``. What an evaluation holds out is left out too."""
         bounds = np.append(np.arange(users) * KINDS, np.arange(KINDS * users, matrix.rows.height + 1))
         for first, last in chunk_ranges((np.diff(matrix.rows.offsets[bounds]) + KINDS) / _ENTRIES_AT_ONCE):
             part = matrix.rows.part(bounds[first], bounds[last])
@@ -72,7 +74,7 @@ class Fold:
 
 @dataclass(frozen=True)
 class MakeFolds(Job[None]):
-    """As many as give ``wanted_users`` a label. Notes each with its clock and its users, and the whole's clock."""
+    """Writes folds until about ``wanted_users`` have a label. Notes them, those users' count, and all the clocks."""
 
     evidence: Evidence
     wanted_users: int
@@ -88,20 +90,21 @@ class MakeFolds(Job[None]):
         degrees = matrix.counts(FRIENDS, np.arange(count))
         ranges = [np.arange(*bounds) for bounds in chunk_ranges((degrees + 1) / _ENTRIES_AT_ONCE)]
         times, now = _sampled_times(matrix, ranges, ceil(degrees.sum() / SAMPLED_TIMES))
-        made, users = [], 0
+        folds, clocks, users = [], [], 0
         for fold in _folds(times, now):
-            labelled = sum(int(np.count_nonzero(fold.labels(matrix, some).lengths)) for some in ranges)
+            users += sum(int(np.count_nonzero(fold.labels(matrix, some).lengths)) for some in ranges)
             write_matrix(fold.remainder(matrix, count), count, task, timed=bool(len(times)), prefix=fold.prefix)
             clock = Clock(now, 1.0) if fold.cut is None else Clock.of(fold.cut, times[times <= fold.cut])
-            made.append({"fold": asdict(fold), "clock": clock if len(times) else None, "users": labelled})
+            folds.append(asdict(fold))
+            clocks.append(clock if len(times) else None)
             # A fold costs a copy of the matrix, which a few more users don't repay.
-            if (users := users + labelled) >= 0.8 * self.wanted_users:
+            if users >= 0.8 * self.wanted_users:
                 break
-        return {"folds": made, "clock": Clock.of(now, times) if len(times) else None}
+        return {"folds": folds, "clocks": clocks, "users": users, "clock": Clock.of(now, times) if len(times) else None}
 
 
 def _sampled_times(matrix: Matrix, ranges: list[Array], step: int) -> tuple[Array, float]:
-    """With the latest of all, which is the last of them."""
+    """Every ``step``-th time of a link, and the latest time of all, which also ends the sample."""
     if matrix.times is None:
         return np.empty(0), 0.0
     samples, now = [], -np.inf
@@ -113,6 +116,7 @@ def _sampled_times(matrix: Matrix, ranges: list[Array], step: int) -> tuple[Arra
 
 
 def _folds(times: Array, until: float) -> list[Fold]:
+    """Folds by time, the latest first, or random ones if the times can't be cut."""
     folds: list[Fold] = []
     while len(folds) < _MOST_BY_TIME and (cut := cut_before(times[times <= until], _SHARE)) is not None:
         folds.append(Fold(len(folds), cut, until))

@@ -19,10 +19,9 @@ from nearkin.contract.job import Job, Note
 from nearkin.contract.task import Task
 from nearkin.evaluation.metrics import per_user
 from nearkin.formats.ids import quote_id
-from nearkin.friends.matrix import FRIENDS, KINDS
+from nearkin.friends.matrix import FRIENDS, INDEX, KINDS
 from nearkin.friends.scoring import HUB, Batch, Evidence, Scorer
 from nearkin.friends.settings import HELD_OUT_SHARE, FriendSettings, Weights
-from nearkin.friends.stages.user_index import INDEX
 from nearkin.kernels.chance import chance
 from nearkin.storage import Location
 from nearkin.units import counted

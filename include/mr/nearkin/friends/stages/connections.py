@@ -25,6 +25,7 @@ from nearkin.friends.matrix import (
     FOLLOWERS,
     FRIENDS,
     HELD_OUT,
+    INDEX,
     INTERESTS,
     KINDS,
     MATRIX,
@@ -34,7 +35,6 @@ from nearkin.friends.matrix import (
 )
 from nearkin.friends.settings import HELD_OUT_SHARE, FriendEvaluationSettings, FriendSettings
 from nearkin.friends.snapshots import refuse_snapshots
-from nearkin.friends.stages.user_index import INDEX
 from nearkin.friends.times import SAMPLED_TIMES, cut_before
 from nearkin.ingest.events.parsed import Parsed, StoredBlock, is_timed, times_of
 from nearkin.kernels.grouping import group_by

@@ -17,13 +17,13 @@ from nearkin.contract.job import Note
 from nearkin.contract.task import Task
 from nearkin.formats.ids import spell_id
 from nearkin.formats.writers.parquet import TableWriter, table_schema
-from nearkin.friends.ranker.lists import Ranker, ScoringJob
+from nearkin.friends.ranker.jobs import NetworkJob, Split
+from nearkin.friends.ranker.network import Network, Ranker
 from nearkin.friends.rationing import CHOICES, GRANTED, Ration, bytes_needed, choices_for, read_choices
-from nearkin.friends.reasons import reasons
-from nearkin.friends.scoring import Evidence, Scorer
+from nearkin.friends.reasons import reasons, with_phrases
 from nearkin.friends.settings import FriendSettings, Weights
-from nearkin.friends.stages.user_index import INDEX, user_ids
-from nearkin.kernels.grouping import add_counts, rows_and_ranks
+from nearkin.friends.stages.user_index import user_ids
+from nearkin.kernels.grouping import add_counts
 from nearkin.kernels.numbering import named
 from nearkin.kernels.sparse import Rows
 from nearkin.storage import Location
@@ -33,55 +33,56 @@ _DISK_BYTES_PER_ROW = 16
 
 
 @dataclass(frozen=True)
-class Listing(ScoringJob):
+class Listing(NetworkJob):
+    """Makes the lists of one network's users, by the trees if there are any, and otherwise by the blend."""
+
+    top: int
     weights: Weights
 
-    def lists(self, split: tuple[int, int], scorer: Scorer, task: Task) -> Iterator[tuple[Array, Rows]]:
-        ranked = self.ranker and self.ranker.open(scorer, task)
-        for batch in scorer.batches(np.arange(*split), self.top):
-            yield batch.users, ranked(batch, self.top) if ranked else scorer.best(batch, self.weights, self.top)
+    def lists(self, ranker: Ranker, users: Array, task: Task) -> Iterator[tuple[Array, Rows]]:
+        """Batches of the users, with their lists."""
+        by_trees, scorer, top = self.networks[0].trees, ranker.scorer, self.top
+        for batch in scorer.batches(users, top):
+            yield batch.users, ranker.best(batch, top) if by_trees else scorer.best(batch, self.weights, top)
 
 
 @dataclass(frozen=True)
 class SaveChoices(Listing):
-    def map(self, split: tuple[int, int], task: Task) -> Note:
+    """Saves the longer lists that ``--max-lists`` chooses from."""
+
+    def map(self, split: Split, task: Task) -> Note:
         with task.create(f"{CHOICES}{task.number:06d}") as file:
-            for users, lists in self.lists(split, Scorer(self.evidence, task), task):
+            for users, lists in self.lists(*self.open(split, task), task):
                 Block(users=users, **lists._asdict()).write(file)
                 task.count("CHOICES", len(lists.columns))
 
 
 @dataclass(frozen=True)
 class WriteLists(Listing):
-    index: Location
+    """Writes the table ``friends``, and notes the most-suggested user."""
+
     rationed: list[tuple[Location, Location]]
     """With ``--max-lists``: each split's choices, and which of them were granted."""
 
-    def side_inputs(self) -> list[Location]:
-        return [self.index, *super().side_inputs()]
-
-    def lists(self, split: tuple[int, int], scorer: Scorer, task: Task) -> Iterator[tuple[Array, Rows]]:
+    def lists(self, ranker: Ranker, users: Array, task: Task) -> Iterator[tuple[Array, Rows]]:
         if not self.rationed:
-            return super().lists(split, scorer, task)
+            return super().lists(ranker, users, task)
         choices, granted = self.rationed[task.number]
         blocks = zip(read_choices(choices), Block.read_all(granted.view()), strict=True)
         return ((users, rows.where(block["granted"])) for (users, rows), block in blocks)
 
-    def map(self, split: tuple[int, int], task: Task) -> Note:
-        scorer, ids = Scorer(self.evidence, task), Block.from_bytes(task.side_input(self.index)).arrow("users")
+    def map(self, split: Split, task: Task) -> Note:
+        ranker, everybody = self.open(split, task)
+        ids = ranker.user_ids
         schema = table_schema(user=ids.type, rank=pa.int32(), friend=ids.type, score=pa.float64(), reason=pa.string())
         suggested = np.zeros(len(ids), np.uint32)
         with task.create_part("friends") as part, TableWriter(part, schema, keys=["user"]) as table:
-            for listed_for, lists in self.lists(split, scorer, task):
-                rows, ranks = rows_and_ranks(lists.offsets)
-                users = listed_for[rows]
-                table.write(
-                    named(users, ids),
-                    to_arrow(ranks),
-                    named(lists.columns, ids),
-                    to_arrow(lists.values),
-                    reasons(scorer, self.weights, listed_for, lists),
-                )
+            for listed_for, lists in self.lists(ranker, everybody, task):
+                users, why = lists.spread(listed_for), reasons(ranker.scorer, self.weights, listed_for, lists)
+                if ranker.outside:
+                    why = with_phrases(why, ranker.outside, ranker.queries(ranker.scorer.batch(listed_for), 1), lists)
+                friends = named(lists.columns, ids)
+                table.write(named(users, ids), to_arrow(lists.ranks), friends, to_arrow(lists.values), why)
                 add_counts(lists.columns, suggested)
                 task.count("SUGGESTIONS", len(users))
                 task.count("USERS_WITH_LIST", (lists.lengths > 0).sum())
@@ -89,26 +90,26 @@ class WriteLists(Listing):
         task.emit(0, Block(suggested=suggested))
 
     def reduce(self, key: int, blocks: Iterable[Block], task: Task) -> Note:
-        suggested = sum((block["suggested"] for block in blocks), np.zeros(self.evidence.users, np.uint32))
+        ids = Block.from_bytes(task.side_input(self.networks[0].evidence.index)).arrow("users")
+        suggested = sum((block["suggested"] for block in blocks), np.zeros(len(ids), np.uint32))
         task.save(_SUGGESTED, Block(suggested=suggested))
         task.count("MOST_SUGGESTED", suggested.max())
         task.count("USERS_SUGGESTED", (suggested > 0).sum())
-        ids = Block.from_bytes(task.side_input(self.index)).arrow("users")
         return spell_id(ids[suggested.argmax()].as_py()) if suggested.any() else None
 
 
 def run(context: Context[FriendSettings]) -> Facts:
-    evidence, blend = Evidence.of(context), context.work("blend").facts
-    top, weights = min(context.settings.top, evidence.users), Weights(*blend["weights"])
+    network, blend = Network.learned(context), context.work("blend").facts
+    users, weights = network.evidence.users, Weights(*blend["weights"])
+    top = min(context.settings.top, users)
     if weights.profiles:
-        rows = evidence.users * top
+        rows = users * top
         context.require_disk(rows * _DISK_BYTES_PER_ROW, f"{rows:,} suggestions", "Lower --top, or make room.")
-    ranker, rationed = Ranker.of(context.work("learn_ranker"), evidence), []
+    rationed = []
     if max_lists := context.settings.max_lists:
-        choosing = SaveChoices(evidence, ranker, min(choices_for(top), evidence.users), blend["cuts"], weights)
+        choosing = SaveChoices([network], blend["cuts"], min(choices_for(top), users), weights)
         rationed = _ration(context, choosing, top, max_lists)
-    job = WriteLists(evidence, ranker, top, blend["cuts"], weights, context.work("user_index").file(INDEX), rationed)
-    most_suggested = context.run(job).reduced[0]
+    most_suggested = context.run(WriteLists([network], blend["cuts"], top, weights, rationed)).reduced[0]
     for prefix in (CHOICES, GRANTED):
         context.discard(prefix)
     if most_suggested is None:
@@ -119,7 +120,8 @@ def run(context: Context[FriendSettings]) -> Facts:
 def _ration(
     context: Context[FriendSettings], choosing: SaveChoices, top: int, max_lists: int
 ) -> list[tuple[Location, Location]]:
-    users, count = choosing.evidence.users, len(context.run(choosing).mapped)
+    """Save the choices and decide which stay. Returns each split's two files."""
+    users, count = choosing.networks[0].evidence.users, len(context.run(choosing).mapped)
     choices, granted = ([context.file(f"{name}{at:06d}") for at in range(count)] for name in (CHOICES, GRANTED))
     context.budget.require(bytes_needed(users, context.counter("CHOICES")), "Applying --max-lists", alone=True)
     context.run(Ration(choices, users, top, max_lists))

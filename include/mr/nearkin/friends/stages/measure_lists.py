@@ -15,8 +15,8 @@ from nearkin.contract.task import Task
 from nearkin.errors import InputError
 from nearkin.evaluation.metrics import Evaluation, Tallies
 from nearkin.friends.matrix import FOLLOWERS, FRIENDS, HELD_OUT, INTERESTS
-from nearkin.friends.ranker.lists import Ranker, ScoringJob
-from nearkin.friends.scoring import Evidence, Scorer
+from nearkin.friends.ranker.jobs import NetworkJob, Split
+from nearkin.friends.ranker.network import Network
 from nearkin.friends.settings import HELD_OUT_SHARE, FriendEvaluationSettings, Weights
 from nearkin.kernels.numbering import ABSENT
 from nearkin.ranking.popular import Popular
@@ -25,23 +25,24 @@ _RANKER = "ranker"
 
 
 @dataclass(frozen=True)
-class MeasureLists(ScoringJob):
+class MeasureLists(NetworkJob):
+    """Mappers note how each method's lists did. The reducer notes the share of the users whom each one suggests."""
+
+    top: int
     methods: dict[str, Weights]
 
     @property
     def popular(self) -> str:
-        return "most followed" if self.evidence.directed else "most friends"
+        return "most followed" if self.networks[0].evidence.directed else "most friends"
 
-    def map(self, split: tuple[int, int], task: Task) -> Note:
-        scorer, users = Scorer(self.evidence, task), np.arange(*split)
-        matrix, accumulator = scorer.matrix, scorer.accumulator
+    def map(self, split: Split, task: Task) -> Note:
+        ranker, users = self.open(split, task)
+        scorer, matrix, accumulator = ranker.scorer, ranker.scorer.matrix, ranker.scorer.accumulator
         known = np.any([matrix.counts(kind, users) for kind in (FRIENDS, INTERESTS, FOLLOWERS)], axis=0)
         if scorer.forest:
             known |= scorer.forest.profiles.profile_of[users] != ABSENT
-        friend_counts = matrix.counts(matrix.toward, np.arange(self.evidence.users))
-        popular = Popular.of(friend_counts)
-        tallies, ranked = Tallies(), self.ranker and self.ranker.open(scorer, task)
-        listed = defaultdict[str, Array](lambda: np.zeros(self.evidence.users, np.bool_))
+        popular, tallies = Popular.of(matrix.counts(matrix.toward, np.arange(accumulator.width))), Tallies()
+        listed = defaultdict[str, Array](lambda: np.zeros(accumulator.width, np.bool_))
         for whole in scorer.batches(users[known & (matrix.counts(HELD_OUT, users) > 0)], self.top):
             held_out = matrix.of(HELD_OUT, whole.users)
             # A test link that the training links have too is nothing to predict.
@@ -49,7 +50,7 @@ class MeasureLists(ScoringJob):
             if not len(rows := np.flatnonzero(held_out.lengths)):
                 continue
             batch, held_out = whole.take(rows), held_out.take(rows)
-            lists = {_RANKER: ranked(batch, self.top)} if ranked else {}
+            lists = {_RANKER: ranker.best(batch, self.top)} if self.networks[0].trees else {}
             lists |= {name: scorer.best(batch, weights, self.top) for name, weights in self.methods.items()}
             if len(popular.items):
                 lists[self.popular] = popular.lists(len(rows), [batch.banned()], self.top, accumulator)
@@ -60,20 +61,20 @@ class MeasureLists(ScoringJob):
         return tallies
 
     def reduce(self, key: int, blocks: Iterable[Block], task: Task) -> Note:
-        listed = {name: np.zeros(self.evidence.users, np.bool_) for name in (_RANKER, *self.methods, self.popular)}
+        users = self.networks[0].evidence.users
+        listed = {name: np.zeros(users, np.bool_) for name in (_RANKER, *self.methods, self.popular)}
         for block in blocks:
             for name in listed:
                 listed[name] |= name in block and block[name]
-        return {name: float(users.mean()) for name, users in listed.items()}
+        return {name: float(marks.mean()) for name, marks in listed.items()}
 
 
 def run(context: Context[FriendEvaluationSettings]) -> Facts:
-    settings, evidence, blend = context.settings, Evidence.of(context), context.work("blend").facts
+    settings, network, blend = context.settings, Network.learned(context), context.work("blend").facts
     weights = Weights(*blend["weights"])
     alone = {name: Weights(**{name: 1.0}) for name, weight in weights._asdict().items() if weight}
     methods = {"blend": weights} | {f"{name} alone": only for name, only in alone.items()} if len(alone) > 1 else alone
-    ranker = Ranker.of(context.work("learn_ranker"), evidence)
-    result = context.run(MeasureLists(evidence, ranker, settings.top, blend["cuts"], methods))
+    result = context.run(MeasureLists([network], blend["cuts"], settings.top, methods))
     tallies = Tallies(result.mapped)
     if not tallies.users:
         raise InputError("No user is in both the training data and the held-out links, so there is nothing to measure.")
@@ -81,7 +82,7 @@ def run(context: Context[FriendEvaluationSettings]) -> Facts:
         split=_split(settings, context.work("connections").facts["held_out_after"]),
         top=settings.top,
         users=tallies.users,
-        model=f"--ranker trees, beside the blend {weights}" if ranker else f"--weights {weights}",
+        model=f"--ranker trees, beside the blend {weights}" if network.trees else f"--weights {weights}",
         methods={name: tallies.metrics(name, result.reduced[0][name]) for name in tallies},
         comparison=tallies.comparison(),
         left_out=[],
@@ -90,6 +91,7 @@ def run(context: Context[FriendEvaluationSettings]) -> Facts:
 
 
 def _split(settings: FriendEvaluationSettings, held_out_after: float | None) -> str:
+    """Which links were held out, in words."""
     if settings.test:
         return "the links of --test"
     if held_out_after is None:

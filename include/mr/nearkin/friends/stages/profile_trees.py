@@ -13,9 +13,9 @@ from nearkin.contract.context import Context, Facts, Inspection, Record
 from nearkin.contract.job import Job, Note
 from nearkin.contract.task import Task
 from nearkin.friends.inputs import numbers_of
+from nearkin.friends.matrix import INDEX
 from nearkin.friends.profiles import FOREST, Profiles, open_forest
 from nearkin.friends.settings import FriendSettings
-from nearkin.friends.stages.user_index import INDEX
 from nearkin.groups.stages.groups import ASSIGNED
 from nearkin.ingest.profiles.users import USERS, Users
 from nearkin.kernels.numbering import ABSENT

@@ -16,15 +16,12 @@ from nearkin.contract.work import Work
 from nearkin.errors import InputError
 from nearkin.formats.matching import as_text
 from nearkin.friends.inputs import Inputs, Stored, numbers_of
-from nearkin.friends.matrix import KINDS
+from nearkin.friends.matrix import INDEX, KINDS
 from nearkin.friends.settings import FriendSettings
 from nearkin.ingest.events.parsed import joined_ids
 from nearkin.ingest.profiles.users import USERS, Users
 from nearkin.kernels.numbering import ABSENT, number
 from nearkin.storage import Location
-
-INDEX = "index"
-"""The file of all ids: a block of ``users`` and ``items``, each in order. An id's position there is its number."""
 
 _MERGE_BYTES = 8 << 20
 # One user's scores may reach everybody, and are held in several arrays.

@@ -63,6 +63,7 @@ def with_phrases(counts: pa.Array, signals: Sequence[FriendSignal], queries: Fri
 
 
 def _reason(directed: bool, follows: int, mutual: int, shared: int, likeness: int) -> str:
+    """One reason in words, from the counts and the kind of likeness between the profiles."""
     followed = f"followed by {mutual:,} {'person' if mutual == 1 else 'people'} you follow"
     facts = {
         "follows you": follows,

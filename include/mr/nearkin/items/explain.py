@@ -31,7 +31,10 @@ from nearkin.storage import Locate, locate
 
 
 class Contribution(TypedDict):
-    """From one of the user's items or, with a ranker, from a signal. A boost counts as a signal."""
+    """One part of a score: from one of the user's items or, with a ranker, from a signal.
+
+    A boost counts as a signal.
+    """
 
     item: Any
     """The user's item. A signal may name none."""
@@ -45,12 +48,15 @@ class Contribution(TypedDict):
 
 
 def in_words(part: Contribution, name: Callable[[Any], str] = quote_id) -> str:
+    """Where a part of a score comes from, as a phrase. ``name`` spells an item."""
     if part["reason"] is not None:
         return part["reason"] if part["item"] is None else part["reason"].replace("{}", name(part["item"]))
     return f"from {name(part['item'])} (rating {part['rating']:.6g}, similarity {part['similarity']:.6g})"
 
 
 class Explanation(TypedDict):
+    """One entry of a user's list, with the parts of its score."""
+
     item: Any
     rank: int
     score: float
@@ -62,7 +68,7 @@ class Explanation(TypedDict):
 
 
 def explain(result: Result, user: str, item: str | None = None, locate: Locate = locate) -> list[Explanation]:
-    """For the user's whole list, or one item of it. ``locate`` finds the input, should the work be gone."""
+    """Explain the user's whole list, or one item of it. ``locate`` finds the input, should the work be gone."""
     manifest = result.manifest
     if "similar_items" not in manifest.tables:
         raise InputError(f"{result.output} holds {manifest.kind}. Only item recommendations can be explained.")
@@ -79,7 +85,7 @@ def explain(result: Result, user: str, item: str | None = None, locate: Locate =
 
 
 def explain_rows(result: Result, rows: pa.Table, history: History | None) -> list[Explanation]:
-    """For some rows of one user's list. Only a model's scores need the user's history."""
+    """Explain some rows of one user's list. Only a model's scores need the user's history."""
     found, listed, explanations = rows.to_pylist(), rows["item"].combine_chunks(), []
     scored: _Scored | _Ranked | None = None
     if REASONS in result.manifest.tables and any(row["score"] for row in found):
@@ -111,6 +117,7 @@ _unweighed = partial(Contribution, rating=None, similarity=None)
 
 
 def _factors(result: Result, items: pa.Array) -> dict[Any, float]:
+    """The factor by which ``--boost`` multiplied the score of each of these items."""
     if not result.manifest.settings.get("boost"):
         return {}
     batches = result.rows_with(ITEMS, "item", items, ["item", BOOST])
@@ -118,7 +125,7 @@ def _factors(result: Result, items: pa.Array) -> dict[Any, float]:
 
 
 def _most_popular(result: Result) -> pa.Table:
-    """As the model sees them, which no cap or boost changes."""
+    """The items that ``popularity`` adds to, with their shares. No cap or boost changes which they are."""
     if ITEMS not in result.manifest.tables:
         return result.read(POPULAR_ITEMS)
     columns = [name for name in ("item", "share", OFFERED) if name in result.manifest.tables[ITEMS].columns]
@@ -127,6 +134,7 @@ def _most_popular(result: Result) -> pa.Table:
 
 
 def _leaders(rows: pa.Table) -> pa.Table:
+    """The ``BOOSTED`` most popular of these items that are offered, the most popular first."""
     shares = to_numpy(rows["share"].combine_chunks())
     if OFFERED in rows.column_names:
         shares = shares * to_numpy(rows[OFFERED].combine_chunks())
@@ -136,10 +144,13 @@ def _leaders(rows: pa.Table) -> pa.Table:
 
 
 class _Ranked:
+    """The reasons that a ranker published for one user."""
+
     def __init__(self, result: Result, user: pa.Array) -> None:
         self._rows = [row for rows in result.rows_with(REASONS, "user", user) for row in rows.to_pylist()]
 
     def parts(self, item: Any, score: float) -> tuple[list[Contribution], float]:
+        """What each signal added to the item's score, then the rest of it. Popularity is a signal here, so 0."""
         parts = [
             _unweighed(
                 item=row["because"], contribution=row["contribution"], signal=row["signal"], reason=row["reason"]
@@ -155,7 +166,7 @@ class _Ranked:
 
 
 class _Scored:
-    """One user's scores, over just the items that they involve."""
+    """Computes one user's scores again, over just the items that they involve."""
 
     def __init__(self, result: Result, history: History, listed: pa.Array) -> None:
         manifest = result.manifest
@@ -175,7 +186,7 @@ class _Scored:
         self._places = dict(zip(listed.to_pylist(), positions(listed, ids).tolist(), strict=True))
 
     def parts(self, item: Any, score: float) -> tuple[list[Contribution], float]:
-        """From the user's items, and from popularity."""
+        """What each of the user's items added to the item's score, and what popularity did."""
         column, (sums, divisors, boosts) = self._places[item], self._parts
         divisor = float(np.broadcast_to(divisors, len(sums.columns))[sums.columns == column].sum())
         leads = self._columns.where(self._columns.columns == column)

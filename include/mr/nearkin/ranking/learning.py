@@ -40,7 +40,7 @@ _RECIPE = {
 
 
 def is_checked(user_hashes: Array) -> Array:
-    """Whether a user is kept from learning, to check the trees on."""
+    """Whether each user is kept from learning, so that the trees can be checked on that user."""
     checked: Array = mixed(user_hashes) < _CHECKED_SHARE * 2.0**64
     return checked
 
@@ -53,7 +53,7 @@ def _instructive(hits: Rows, keys: Array) -> Array:
 
 @dataclass(frozen=True)
 class Examples:
-    """The candidates of some queries."""
+    """The candidates of some queries, with their features and which of them were wanted."""
 
     lengths: Array
     """For each query: how many candidates it has."""
@@ -68,21 +68,21 @@ class Examples:
 
     @classmethod
     def of(cls, candidates: Rows, features: Array, wanted: Array, plain: Array, kept: Array) -> Self:
-        """The candidates' values say which are hits, and ``features`` has a row a feature."""
+        """The ``kept`` candidates. Their values say which are hits, and ``features`` has a row a feature."""
         chosen = candidates.where(kept)
         some = chosen.lengths > 0
         return cls(chosen.lengths[some], chosen.values.astype(np.uint8), features.T[kept], wanted[some], plain[some])
 
     @classmethod
     def to_learn_from(cls, candidates: Rows, features: Array, user_hashes: Array, steps: Array) -> Self:
-        """A sample of those whose users aren't checked. ``steps`` tell one user's queries apart."""
+        """All hits and a sample of misses, of users who aren't checked. ``steps`` tell one user's queries apart."""
         keys = user_hashes + (steps.astype(np.uint64) << np.uint64(32))
         kept = _instructive(candidates, candidates.spread(keys) + candidates.columns)
         nothing = np.zeros(candidates.height)
         return cls.of(candidates, features, nothing, nothing, kept & candidates.spread(~is_checked(user_hashes)))
 
     def thinned(self, first: int) -> "Examples":
-        """Those of checked users, as they would be learned from. ``first`` is how many candidates came before."""
+        """Sample checked users' examples, to learn from them too. ``first`` is how many candidates came before."""
         rows = Rows(offsets_of(self.lengths), self.hits, self.hits)
         kept = _instructive(rows, np.arange(first, first + len(self.hits), dtype=np.uint64))
         return Examples.of(rows, self.features.T, self.wanted, self.plain, kept)
@@ -92,11 +92,12 @@ class Examples:
 
     @classmethod
     def joined(cls, blocks: Sequence[Block], width: int) -> Self:
+        """The examples of several blocks as one. ``width`` is the number of features."""
         lengths, hits, features, wanted, plain = Block.concatenate(blocks, *cls.__dataclass_fields__)
         return cls(lengths, hits, features.reshape(len(hits), width), wanted, plain)
 
     def ndcg(self, trees: Trees, names: Sequence[str]) -> Array:
-        """Each query's under these trees, given the names of the features."""
+        """Each query's nDCG@10 when these trees order its candidates. ``names`` are those of the features."""
         features = self.features.T[[names.index(name) for name in trees.names]]
         rows = Rows(offsets_of(self.lengths), self.hits, trees.scores(features))
         hits = self.hits[np.lexsort((-rows.values, rows.spread(np.arange(rows.height))))]
@@ -107,6 +108,8 @@ class Examples:
 
 
 class Learned(NamedTuple):
+    """What learning yields: the trees, and how much each signal mattered to them."""
+
     trees: Trees
     gains: dict[str, float]
     """Each signal's share of all that the trees' tests gained, the largest first."""

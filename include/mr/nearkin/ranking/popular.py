@@ -11,6 +11,7 @@ from nearkin.kernels.sparse import Accumulator, Rows, beside, chunks
 
 
 def by_popularity(counts: Array) -> Array:
+    """The positions of the counts, the largest count first. Ties go to the smaller position."""
     return np.argsort(-counts, kind="stable").astype(np.uint32)
 
 
@@ -19,6 +20,7 @@ Banned = Sequence[Rows]
 
 
 def banned_in(banned: Banned, first: int, last: int) -> Rows | None:
+    """All that is banned for a range of users, a row each, or None if nothing is."""
     parts = [rows.part(first, last) for rows in banned if len(rows.columns)]
     return beside(parts) if parts else None
 
@@ -33,17 +35,19 @@ class Popular:
 
     @classmethod
     def of(cls, recent: Array, allowed: Array | None = None) -> "Popular":
+        """From each item's decayed count of users. Items that have none, or aren't ``allowed``, are left out."""
         items = by_popularity(recent)
         items = items[(recent[items] > 0) & (True if allowed is None else allowed[items])]
         return cls(items, recent[items] / recent.max())
 
     def leading(self, lengths: Array) -> Rows:
-        """For each row, that many of the first items."""
+        """A row for each of ``lengths``, with that many of the most popular items and their shares."""
         offsets = offsets_of(np.minimum(lengths, len(self.items)))
         places = rows_and_ranks(offsets)[1] - 1
         return Rows(offsets, self.items[places], self.shares[places])
 
     def lists(self, users: int, banned: Banned, top: int, accumulator: Accumulator) -> Rows:
+        """For each of that many users, the ``top`` most popular items that aren't banned."""
         costs = sum((rows.lengths for rows in banned), np.full(users, top))
         return Rows.stack(
             [Rows.empty(0)]

@@ -28,6 +28,8 @@ _BANNED, _HAD = 1, 2
 
 
 class Caps(NamedTuple):
+    """The limits of ``--at-most``: how many items of one group, such as a brand, a list may hold."""
+
     groups: Rows
     """For each item, the groups that it counts toward."""
     limits: Array
@@ -39,6 +41,8 @@ _NO_CAPS = Caps(uniform(Rows.empty(0)), np.empty(0, np.int64))
 
 @dataclass(frozen=True)
 class Rules:
+    """What a list must keep to. Arrays have a value an item, and None means no such rule."""
+
     allowed: Array | None = None
     boosts: Array | None = None
     """A factor on each item's score."""
@@ -49,6 +53,7 @@ class Rules:
 
     @classmethod
     def of(cls, columns: Mapping[str, pa.Array], limits: Sequence[int], most_repurchases: int | None = None) -> Self:
+        """From the items' ``OFFERED``, ``BOOST``, ``CAP`` and ``SHELVES`` columns, and the limit of each cap."""
         allowed, boosts = (to_numpy(columns[name]) if name in columns else None for name in (OFFERED, BOOST))
         capped = [(columns[f"{CAP}{number}"], limit) for number, limit in enumerate(limits, 1)]
         rules = cls(allowed, boosts, _caps(capped), most_repurchases)
@@ -106,7 +111,7 @@ class Rules:
     def filled(
         self, lists: Rows, fillers: Popular, top: int, width: int, banned: Rows | None = None, had: Rows | None = None
     ) -> Rows:
-        """Short lists made up with popular items, whose score is 0."""
+        """The lists, with the short ones made up by popular items, whose score is 0."""
         if lists.lengths.min(initial=top) >= top:
             return lists
         spans = np.zeros(lists.height, np.int64), np.full(lists.height, len(fillers.items))
@@ -114,12 +119,13 @@ class Rules:
         return beside([lists, Rows(offsets, fillers.items[entries], np.zeros(len(entries)))])
 
     def for_strangers(self, fillers: Popular, width: int, top: int = MOST_TOP) -> Rows:
-        """One list of popular items, with their shares."""
+        """The list for a user of whom nothing is known: one row of popular items, with their shares."""
         spans = np.zeros(1, np.int64), np.full(1, len(fillers.items))
         offsets, entries = self._walk(*spans, fillers.items, top, width, None, None, None)
         return Rows(offsets, fillers.items[entries], fillers.shares[entries])
 
     def _capped(self, ranked: Rows, top: int, width: int, had: Rows | None) -> Rows:
+        """The first ``top`` entries of each ranked row that the caps and the limit on repurchases allow."""
         spans = ranked.offsets[:-1], ranked.offsets[1:]
         offsets, entries = self._walk(*spans, ranked.columns, top, width, None, None, had)
         return Rows(offsets, ranked.columns[entries], ranked.values[entries])
@@ -127,6 +133,7 @@ class Rules:
     def _walk(
         self, starts: Array, stops: Array, items: Array, top: int, width: int, *known: Rows | None
     ) -> tuple[Array, Array]:
+        """Call the kernel on a span of ``items`` for each row. ``known`` is what is listed, banned and had."""
         nothing, caps = uniform(Rows.empty(len(starts))), self.caps or _NO_CAPS
         listed, banned, had = ((nothing if rows is None else uniform(rows))[:2] for rows in known)
         candidates = read_only(starts), read_only(stops), read_only(items.astype(np.uint32, copy=False))
@@ -138,6 +145,7 @@ NO_RULES = Rules()
 
 
 def _caps(capped: Sequence[tuple[pa.Array, int]]) -> Caps | None:
+    """The caps of several columns, each with its limit, as one numbering of groups."""
     if not capped:
         return None
     cells = [Cells.of(column) for column, _ in capped]
@@ -149,6 +157,7 @@ def _caps(capped: Sequence[tuple[pa.Array, int]]) -> Caps | None:
 
 @inlined
 def _count(item: np.int64, step: int, group_offsets: Array, groups: Array, counts: Array) -> None:
+    """Add ``step`` to the count of each group that the item belongs to."""
     if len(counts):
         for at in range(group_offsets[item], group_offsets[item + 1]):
             counts[groups[at]] += step

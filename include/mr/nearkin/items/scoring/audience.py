@@ -16,7 +16,7 @@ from nearkin.storage import Location
 
 @dataclass(frozen=True)
 class Audience:
-    """Each has a row a user."""
+    """What is needed to make the lists of a partition's users. Each field has a row a user."""
 
     ratings: Rows
     left_out: Rows
@@ -30,7 +30,7 @@ class Audience:
     def of(
         cls, vectors: Block, ratings: Rows, excluded: Location | None, item_count: int, keep_owned: bool
     ) -> tuple[pa.Array, Self]:
-        """With their ids. Exclusions may bring in users that the vectors lack."""
+        """The ids of a partition's users, and their audience. Exclusions may bring in users that the vectors lack."""
         users = vectors.arrow("users")
         marks = vectors["left_out"] if "left_out" in vectors else np.zeros(len(users), np.uint8)
         left_out = Rows.of_ones(offsets_of(marks), np.flatnonzero(marks))
@@ -42,11 +42,12 @@ class Audience:
         return users, cls(*rows, pairs.where(pairs.columns < item_count))  # type: ignore[call-arg]
 
     def only(self, users: pa.Array, chosen: Location | None) -> tuple[pa.Array, Self]:
-        """Those who have a pair in that file."""
+        """The ids and the audience of just those users who have a pair in the routed file ``chosen``."""
         rows = np.flatnonzero(read_pairs(chosen, len(users)).lengths)
         return users.take(to_arrow(rows)), type(self)(*(one.take(rows) for one in self._all))
 
     def part(self, first: int, last: int) -> Self:
+        """The users from ``first`` up to ``last``."""
         return type(self)(*(one.part(first, last) for one in self._all))
 
     @property

@@ -9,11 +9,12 @@ _LEAST_CATALOGUE = 5
 
 
 def among(order: Array, top: int) -> Array:
-    """A few more than a list holds, because users already have some."""
+    """The items that count as bestsellers: a few more than a list holds, because users already have some."""
     return order[: _PER_PLACE * top]
 
 
 def notice(among_them: int, listed: int, top: int, item_count: int, *, tuned: bool) -> str | None:
+    """A warning if most of the ``listed`` entries are bestsellers, as ``among_them`` are. Otherwise None."""
     count = _PER_PLACE * top
     if not listed or item_count < _LEAST_CATALOGUE * count or among_them < _MOST_SHARE * listed:
         return None

@@ -27,6 +27,7 @@ Lists = Callable[[int, int], Rows]
 def write_lists(
     users: pa.Array, items: pa.Array, lists: Lists, top: int, by_popularity: Array, task: Task, *, fallback: bool
 ) -> None:
+    """Write a part of ``recommendations``, the users who got no list, and the bitmap of the items listed."""
     marks = {"fallback": pa.bool_()} if fallback else {}
     schema = table_schema(user=users.type, rank=pa.int32(), item=items.type, score=pa.float64(), **marks)
     step, listings, served = (
@@ -63,6 +64,7 @@ def write_lists(
 
 
 def write_unserved(users: Iterable[pa.Array], kind: pa.DataType, task: Task, number: int = 0) -> None:
+    """Write a part of the table of users who are known and have no list, so aren't to be taken for strangers."""
     with task.create_part(UNSERVED, number) as part, TableWriter(part, table_schema(user=kind), keys=["user"]) as table:
         for some in users:
             table.write(some.cast(kind))
@@ -71,7 +73,7 @@ def write_unserved(users: Iterable[pa.Array], kind: pa.DataType, task: Task, num
 def write_shelves(
     users: pa.Array, items: pa.Array, shelves: Mapping[str, Lists], top: int, task: Task, *, fallback: bool
 ) -> None:
-    """By user, then by shelf."""
+    """Write a part of the table of shelves' lists, ordered by user and then by shelf."""
     marks = {"fallback": pa.bool_()} if fallback else {}
     schema = table_schema(
         user=users.type, shelf=pa.string(), rank=pa.int32(), item=items.type, score=pa.float64(), **marks
@@ -99,6 +101,7 @@ def write_shelves(
 
 
 def write_popular(leading: Rows, items: pa.Array, task: Task) -> None:
+    """Write the table of popular items, from one row of them with their shares."""
     schema = table_schema(rank=pa.int32(), item=items.type, share=pa.float64())
     with task.create_part(POPULAR_ITEMS) as part, TableWriter(part, schema, keys=["item"]) as table:
         table.write(to_arrow(leading.ranks), items.take(to_arrow(leading.columns)), to_arrow(leading.values))

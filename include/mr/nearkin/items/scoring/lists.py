@@ -27,6 +27,8 @@ class Parts(NamedTuple):
 
 @dataclass(frozen=True)
 class Scorer:
+    """Scores items for users under one model: their ratings times the items' columns of similarities."""
+
     model: Model
     columns: Rows
     """A row an item."""
@@ -37,13 +39,18 @@ class Scorer:
     place_of: Array | None = None
 
     def places_of(self, items: Array) -> Array:
+        """The numbers by which ``columns`` knows these items."""
         return items if self.place_of is None else self.place_of[items]
 
     def costs(self, ratings: Rows) -> Array:
+        """How many terms each user's scores sum."""
         return visits(ratings, self.columns) + (BOOSTED if self.model.popularity else 0)
 
     def scores(self, ratings: Rows) -> Rows:
-        """Each user's ratings come in item order, which is then the order of every sum."""
+        """A row for each user, with the score of every item that the user's ratings reach.
+
+        The ratings come in item order, which is then the order of every sum.
+        """
         sums, divisors, boosts = self.parts(ratings)
         scores = self._divided(sums, divisors)
         return scores if boosts is None else self.accumulator.plus(scores, boosts)
@@ -52,6 +59,7 @@ class Scorer:
         return sums.with_values(sums.values / divisors) if self.model.scoring == "average" else sums
 
     def parts(self, ratings: Rows) -> Parts:
+        """The scores before they are put together, which is what an explanation needs."""
         sums, divisors, boosts = self.accumulator.multiply(ratings, self.columns), 1.0, None
         if self.model.scoring == "average":
             divisors = _divisors(*ratings[:2], *self.columns, *sums[:2], self.accumulator.width)  # type: ignore[assignment]
@@ -73,6 +81,7 @@ class Scorer:
         rules: Rules = NO_RULES,
         had: Banned = (),
     ) -> Rows:
+        """Each user's ``top`` items under the rules. ``had`` is what counts as a repurchase."""
         parts = [Rows.empty(0)]
         for first, last in chunks(self.costs(ratings), self.accumulator.width):
             heartbeat()

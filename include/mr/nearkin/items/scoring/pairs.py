@@ -28,13 +28,18 @@ _REMEDY = "Raise --memory, or cut the users into more ranges with --partitions."
 
 
 class PairSource(Protocol):
+    """Anything that yields pairs of a user and an item, such as a file."""
+
     def pairs(self) -> Iterator[tuple[pa.Array, pa.Array]]:
         """Batches of users and items, of any type: they are matched as every list of ids is."""
 
 
 @dataclass(frozen=True)
 class RoutePairs(Job[PairSource]):
-    """A partition's file has each user's distinct items. Items that the index lacks are numbered beyond it."""
+    """Saves a file for each partition, with each user's distinct items.
+
+    Items that the index lacks are numbered beyond it.
+    """
 
     sources: Sequence[PairSource]
     index: Location
@@ -101,6 +106,8 @@ class RoutePairs(Job[PairSource]):
 
 
 class Routed(NamedTuple):
+    """The files that ``route`` wrote, and how well the pairs matched the input."""
+
     files: dict[int, Location]
     """Of the partitions that got pairs, by key."""
     matched: int
@@ -119,7 +126,10 @@ def route(
     works: str = "",
     dropped_users: Sequence[InputFile] | None = None,
 ) -> Routed:
-    """The files' names start with ``prefix``. ``works`` is the prefix of the twins whose users and items are meant."""
+    """Sort the sources' pairs into a file for each partition of users, whose names start with ``prefix``.
+
+    ``works`` is the prefix of the twins whose users and items are meant.
+    """
     index, vectors = context.work(f"{works}item_index"), vector_files(context.work(f"{works}user_vectors"))
     by_key = {partition_key(file): file for file in vectors}
     job = RoutePairs(
@@ -142,6 +152,7 @@ def route(
 
 
 def read_pairs(file: Location | None, user_count: int) -> Rows:
+    """A routed file as a row of items for each of its partition's users. With no file, the rows are empty."""
     if file is None:
         return Rows.empty(user_count)
     block = Block.read(file)

@@ -46,6 +46,8 @@ class Reranker(Protocol):
 
 @dataclass(frozen=True)
 class Partition:
+    """The files of one range of users."""
+
     vectors: Location
     preferences: Location
     joined: Location
@@ -71,6 +73,8 @@ class Partition:
 
 @dataclass(frozen=True)
 class Score(Job[Partition]):
+    """Writes each partition's lists: by the fast kernel if it can, and otherwise by a ``Scorer`` or the ranker."""
+
     partitions: list[Partition]
     store: StoreFiles
     index: Location
@@ -123,7 +127,7 @@ class Score(Job[Partition]):
                 write_shelves(users, items, shelves, self.top, task, fallback=self.fallback)
 
     def _write_once(self, user_type: pa.DataType, items: pa.Array, recent: Array, rules: Rules, task: Task) -> None:
-        """What belongs to no partition."""
+        """Write the tables that belong to no partition: the items, the popular ones, and absent users."""
         self.rules.write_items(items, recent, task)
         if rules.allowed is not None:
             task.count("ITEMS_ALLOWED", int(rules.allowed.sum()))
@@ -143,6 +147,7 @@ class Score(Job[Partition]):
         )
 
     def _audience(self, split: Partition, joined: JoinedUsers, item_count: int) -> tuple[pa.Array, Audience]:
+        """The ids of the partition's users who are to get lists, and what decides those lists."""
         vectors = Block.read(split.vectors)
         if self.model.step_factor == 1:
             ratings = Rows(joined.offsets, Block.read(split.preferences)["items"][joined.keys], joined.ratings)
@@ -161,6 +166,7 @@ class Score(Job[Partition]):
         rules: Rules,
         explain: bool,
     ) -> Lists:
+        """A function from a range of the users to their lists under these rules, filled up if there is a fallback."""
         fillers = rules.fillers(scorer.popular) if self.fallback else None
 
         def lists(first: int, last: int) -> Rows:

@@ -10,6 +10,8 @@ from nearkin.kernels.sparse import Rows
 
 
 class Activity(ItemSignal):
+    """Features of the user alone, so the same for all of a query's candidates."""
+
     name = "activity"
     phrases = ("how active the user is",)
 

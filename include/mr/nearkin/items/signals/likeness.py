@@ -48,7 +48,7 @@ def _tokens(name: str, column: pa.Array) -> Iterator[tuple[Array, pa.Array]]:
 
 
 def _described(columns: Mapping[str, pa.Array], item_count: int) -> tuple[Rows, int]:
-    """A row an item, of length 1 unless it is empty; and the number of tokens."""
+    """Each item's weighted tokens, as a row of length 1 unless it is empty, and the width of those rows."""
     items, texts = zip(
         *(found for name, column in columns.items() for found in _tokens(name or "-", column)), strict=True
     )
@@ -64,6 +64,8 @@ def _described(columns: Mapping[str, pa.Array], item_count: int) -> tuple[Rows, 
 
 
 class Likeness(ItemSignal):
+    """How alike the catalogue describes a candidate and the user's items."""
+
     name = "catalogue"
     phrases = ("how the catalogue describes it", "described like {}")
 
@@ -73,6 +75,7 @@ class Likeness(ItemSignal):
 
     @classmethod
     def fit(cls, training: Training) -> Tables:
+        """Each item's tokens, each token's best-known and new items, and how well items like each one sell."""
         count = training.traits.item_count
         described, width = _described(training.catalogue(), count)
         users = np.zeros(count)
@@ -94,6 +97,7 @@ class Likeness(ItemSignal):
         return Accumulator(self.tables["known"].height)
 
     def _profiles(self, had: Rows) -> Rows:
+        """For each query, the weighted sum of its items' tokens, scaled to length 1."""
         profiles = self._by_token.multiply(had, self.tables["described"])
         return profiles.with_values(
             profiles.values / profiles.spread(profiles.with_values(profiles.values**2).sums() ** 0.5)

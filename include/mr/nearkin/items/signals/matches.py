@@ -12,7 +12,7 @@ from nearkin.kernels.sparse import Rows, uniform
 
 
 class Matches(NamedTuple):
-    """For each candidate, over the terms weight × similarity of the user's items."""
+    """For each candidate, a summary of its terms: weight × similarity, for each of the user's items."""
 
     sums: Array
     largest: Array
@@ -21,12 +21,12 @@ class Matches(NamedTuple):
 
 
 def by_columns(had: Rows, columns: Rows, candidates: Rows, width: int) -> Matches:
-    """The similarities are the entries of the items' columns. ``sums`` counts the items that lead there."""
+    """Match by the similarities in the items' columns. Here ``sums`` counts the items that lead to a candidate."""
     return Matches(*_by_columns(*uniform(had), *Rows(*map(read_only, columns)), *uniform(candidates)[:2], width))
 
 
 def by_products(had: Rows, left: Rows, right: Rows, candidates: Rows, width: int) -> Matches:
-    """The similarities are dot products: of an item's row of ``left`` and a candidate's of ``right``."""
+    """Match by dot products: of the row of ``left`` for a user's item, and that of ``right`` for a candidate."""
     sides = (*uniform(left), *uniform(right))
     return Matches(*_by_products(*uniform(had), *sides, *uniform(candidates)[:2], np.zeros(width), left is right))
 
@@ -84,6 +84,10 @@ def _by_products(
     dense: Array,
     same_rows: bool,
 ) -> tuple[Array, Array, Array]:
+    """The kernel of ``by_products``. ``dense`` is all 0 before and after.
+
+    With ``same_rows``, an item is never its own closest match.
+    """
     sums, largest, causes = (
         np.zeros(len(candidates)),
         np.zeros(len(candidates)),

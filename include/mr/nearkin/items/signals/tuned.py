@@ -18,6 +18,8 @@ def model_weights(queries: Queries, model: Model) -> Rows:
 
 
 class Tuned(ItemSignal):
+    """The score that the lists would have without a ranker. Its reason names the item that added most."""
+
     name = "model"
     phrases = ("how it goes with the user's items", "goes with {}")
 

@@ -36,6 +36,7 @@ def run(context: Context[RecommendSettings]) -> None:
 
 
 def _list_pairs(context: Context[RecommendSettings], parsed: Parsed) -> None:
+    """Run the jobs: group the rows by basket, store the baskets, and count each item's pairs."""
     from nearkin.items.baskets.floods import without_floods
     from nearkin.items.baskets.grouping import ALL_ITEMS, BASKETS, AddGuestsItems, GroupBaskets
     from nearkin.items.baskets.pairs import COUNTS, STORE, CountPairs, StoreBaskets
@@ -75,6 +76,6 @@ def _list_pairs(context: Context[RecommendSettings], parsed: Parsed) -> None:
 
 
 def records(inspection: Inspection) -> Iterator[Record]:
-    """Its counters: the pairs are its table."""
+    """The stage's counters. The pairs themselves are in its table."""
     for name, count in inspection.works["bought_together"].counters.items():
         yield Record(name, count)

@@ -46,6 +46,8 @@ _COUNTING_SECONDS, _WEIGHING_SECONDS = (0.3e-9, 3e-9), (1e-9, 30e-9)
 
 @dataclass(frozen=True)
 class CountShared(ByItemRange):
+    """Counts the users that each item shares with every other, and keeps its largest counts."""
+
     is_quick = True
     needs_ratings = False
     index: Location
@@ -61,6 +63,7 @@ class CountShared(ByItemRange):
         return write_columns(chunks, first, self.index, self.model.holds_own, self.shown, task)
 
     def _columns(self, first: int, offsets: Array, users: Array, task: Task) -> Iterator[Columns]:
+        """The columns of the items from ``first`` on, in chunks, given each one's ``users`` by ``offsets``."""
         packed = self.packed.open(task)
         keep = self.model.kept_of(self.cuts[-1])
         visits = packed.tail_visits[first : first + len(offsets) - 1]
@@ -78,6 +81,7 @@ class CountShared(ByItemRange):
 
 
 def run(context: Context[RecommendSettings], on_trial: bool = False) -> Facts:
+    """A run ``on_trial``, as in an evaluation, publishes no table of similar items."""
     model = Model.decided_by(context.work("tune"))
     as_they_are = not context.settings.has_rules and model.holds_own == model.keep_owned
     shown = None if on_trial else Shown(SIMILAR_ITEMS if as_they_are else NEIGHBOURS)
@@ -100,7 +104,10 @@ def run(context: Context[RecommendSettings], on_trial: bool = False) -> Facts:
 
 
 def _require_time(context: Context[RecommendSettings], model: Model) -> None:
-    """A user costs the square of its items, so one robot can cost more than all the people."""
+    """Refuse a run that would exceed ``--max-hours``.
+
+    A user costs the square of its items, so one robot can cost more than all the people.
+    """
     facts, items = context.work("user_vectors").facts, context.work("item_index").facts["items"]
     visit, pair = _COUNTING_SECONDS if model.only_counts else _WEIGHING_SECONDS
     seconds = (facts["pairs"] * visit + min(facts["pairs"], items**2) * pair) * len(model.measures)
@@ -110,6 +117,7 @@ def _require_time(context: Context[RecommendSettings], model: Model) -> None:
 
 
 def _count_shared(context: Context[RecommendSettings], model: Model, shown: Shown | None) -> list[Note]:
+    """Run the jobs for plain counts. Returns each range's first item and the number type of its counts."""
     index, vectors, budget = context.work("item_index"), context.work("user_vectors"), context.budget
     pack = PackUsers(
         vectors=vector_files(vectors),
@@ -138,6 +146,7 @@ def _why_no_neighbours(model: Model) -> str:
 
 
 def records(inspection: Inspection) -> Iterator[Record]:
+    """Each item's column of similarities."""
     ids = item_ids(inspection.works["item_index"]).to_pylist()
     item = 0
     for chunk in read_columns(inspection.works["cooccurrence"].files(COLUMNS)):

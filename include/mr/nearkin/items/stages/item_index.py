@@ -29,6 +29,8 @@ _BYTES_PER_ITEM = 48
 
 @dataclass(frozen=True)
 class IndexItems(Job[list[StoredBlock]]):
+    """Collects the distinct items, and cuts the users into partitions by a sample of their rows."""
+
     is_bookkeeping = True
     parsed: Parsed
     partitions: int
@@ -98,5 +100,6 @@ def run(context: Context[RecommendSettings], with_unsold: bool = True) -> Facts:
 
 
 def records(inspection: Inspection) -> Iterator[Record]:
+    """Each item's number."""
     for position, item in enumerate(item_ids(inspection.works["item_index"]).to_pylist()):
         yield Record(item, position)

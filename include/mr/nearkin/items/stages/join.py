@@ -24,6 +24,8 @@ from nearkin.storage import Location
 
 @dataclass(frozen=True)
 class JoinColumns(Job[Location]):
+    """Looks up, for each item of a partition's preferences, where its column lies in the store."""
+
     is_quick = True
     preferences: list[Location]
     directory: Location
@@ -52,10 +54,12 @@ def run(context: Context[RecommendSettings]) -> None:
 
 
 def partitions(work: Work) -> list[Location]:
+    """The stage's file for each partition, in user order."""
     return work.files("joined-")
 
 
 def records(inspection: Inspection) -> Iterator[Record]:
+    """Each item's column, beside its users and their ratings."""
     ids = item_ids(inspection.works["item_index"]).to_pylist()
     store = StoreFiles.of(inspection.works["wrap_columns"]).open()
     joined = np.zeros(len(ids), REFERENCE)

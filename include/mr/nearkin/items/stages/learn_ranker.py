@@ -45,6 +45,7 @@ def run(context: Context[RecommendSettings]) -> Facts:
 
 
 def _learn(context: Context[RecommendSettings], key: str) -> Facts:
+    """Make examples from as many folds as are needed, and learn the trees into the piece ``key``."""
     from nearkin.items.ranker.learn_jobs import make_examples
     from nearkin.ranking.learn_job import TREES, learn_trees
 
@@ -81,6 +82,7 @@ def _task(held: Facts) -> str:
 
 
 def _described(columns: list[str], others: list[str], asked: str | None) -> str:
+    """A message on which of the catalogue's columns the ranker reads, and which it leaves out."""
     used = f"the catalogue's {', '.join(map(repr, columns))}" if columns else "no column of the catalogue"
     left_out = f", and leaves out {', '.join(map(repr, others))}. See --describe" if others and asked is None else ""
     return f"The ranker reads {used}{left_out}."

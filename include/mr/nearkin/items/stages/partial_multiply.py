@@ -48,7 +48,10 @@ def _partitions(works: Mapping[str, Work]) -> list[Partition]:
 
 
 def run(context: Context[RecommendSettings], on_trial: bool = False, with_rules: bool = False) -> None:
-    """Today's stock says nothing of what people chose earlier, so a trial has no filters, and rules only if asked."""
+    """A run ``on_trial``, as in an evaluation, has no filters, and rules only if it asks ``with_rules``.
+
+    That is because today's stock says nothing of what people chose earlier.
+    """
     works = {name: context.work(name) for name in ("user_vectors", "split_preferences", "join")}
     index, settings, partitions = context.work("item_index"), context.settings, _partitions(works)
     top = min(settings.top, index.facts["items"])
@@ -109,6 +112,7 @@ def rules_of(context: Context[RecommendSettings]) -> RuleFiles:
 
 
 def _rule_similar_items(context: Context[RecommendSettings], scored: Score) -> None:
+    """Write the table of similar items, from the model's neighbours under the rules."""
     from nearkin.items.rules.similar_job import RuleSimilarItems
 
     model = context.work("cooccurrence")
@@ -117,6 +121,7 @@ def _rule_similar_items(context: Context[RecommendSettings], scored: Score) -> N
 
 
 def _ranker(context: Context[RecommendSettings], *, with_reasons: bool) -> Reranker | None:
+    """The files of the ranker, or None if it isn't used."""
     if not context.work("learn_ranker").facts["used"]:
         return None
     from nearkin.items.model.history_job import HISTORIES
@@ -129,7 +134,10 @@ def _ranker(context: Context[RecommendSettings], *, with_reasons: bool) -> Reran
 def _with_filters(
     context: Context[RecommendSettings], partitions: list[Partition]
 ) -> tuple[list[Partition], list[Location]]:
-    """Also the files of those with exclusions who get no list, and are in no partition."""
+    """The partitions, with the pairs of ``--users`` and ``--exclude`` routed to them.
+
+    Also returns the files of those with exclusions who get no list, and are in no partition.
+    """
     settings, pairs = context.settings, [PairFile(file) for file in context.files("exclude")]
     chosen = route(context, [IdFile(file) for file in context.files("users")], f"{_FILTERS}users-")
     # With a fallback even strangers are offered something, so those with exclusions need lists of their own.

@@ -26,6 +26,8 @@ _SAMPLED_BLOCKS, _SAMPLED_ROWS = 8, 1 << 16
 
 @dataclass(frozen=True)
 class ReadCatalogue(Job[None]):
+    """Saves the catalogue's ids and columns. Notes the columns' names, and where each one's blocks lie."""
+
     files: Sequence[InputFile]
     table: InputTable | None
     parsed: Parsed
@@ -52,6 +54,7 @@ class ReadCatalogue(Job[None]):
         return names | {"places": places, "has_semicolons": catalogue.has_semicolons}
 
     def _some_items(self) -> pa.Array:
+        """A sample of the input's items, by which the catalogue's column of ids is recognised."""
         blocks, kind = [stored for stored in self.parsed.blocks if not stored.before_window], self.parsed.item_type
         items = (stored.read().arrow("items") for stored in blocks[:: len(blocks) // _SAMPLED_BLOCKS + 1])
         return distinct(joined_ids([distinct(some)[:_SAMPLED_ROWS] for some in items], kind)).sort()
@@ -70,6 +73,7 @@ def run(context: Context[RecommendSettings]) -> Facts:
 
 
 def records(inspection: Inspection) -> Iterator[Record]:
+    """Each item's values, by column."""
     if catalogue := StoredCatalogue.of(inspection.works["read_catalogue"]):
         blocks = ([column.to_pylist() for column in block] for block in catalogue.blocks(catalogue.names))
         rows = (row for block in blocks for row in zip(*block, strict=True))

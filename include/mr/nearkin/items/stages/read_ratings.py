@@ -15,12 +15,13 @@ from nearkin.ingest.events.settings import EventSettings
 def open_files(
     files: Sequence[InputFile], settings: EventSettings, like: Sequence[InputFile] = ()
 ) -> list[RatingsFile]:
-    """Those that start as the largest of ``like`` does are read as it is."""
+    """Open files of ratings. One that starts as the largest of ``like`` does is read with the same columns."""
     largest = sorted(like, key=lambda file: -file.size)[:1]
     return reading_of(settings).open(files, list(filter(None, map(open_table, largest))))
 
 
 def has_times(settings: EventSettings, files: Mapping[str, Sequence[InputFile]]) -> bool:
+    """Whether the input's rows have times, so that a run's day may cut them."""
     return reading_of(settings).has_times(settings, files["input"])
 
 

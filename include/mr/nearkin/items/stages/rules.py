@@ -20,6 +20,8 @@ from nearkin.items.tables import TITLE
 
 @dataclass(frozen=True)
 class ApplyRules(Job[None]):
+    """Saves each item's title and the rules' columns. Notes their names, and the boosts that match no item."""
+
     catalogue: StoredCatalogue
     rules: CatalogueRules
 
@@ -49,6 +51,7 @@ def run(context: Context[RecommendSettings]) -> Facts:
 
 
 def records(inspection: Inspection) -> Iterator[Record]:
+    """Each item's title, and what the rules say of it."""
     work = inspection.works["rules"]
     for block in map(Block.read, work.files(RULED)):
         columns = [block.arrow(name).to_pylist() for name in work.facts["columns"]]

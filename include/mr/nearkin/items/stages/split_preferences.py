@@ -23,6 +23,8 @@ from nearkin.storage import Location
 
 @dataclass(frozen=True)
 class KeyByItem(Job[Location]):
+    """Transposes each partition, from a row a user to a row an item."""
+
     is_quick = True
     vectors: list[Location]
     item_count: int
@@ -48,6 +50,7 @@ def run(context: Context[RecommendSettings]) -> None:
 
 
 def partitions(work: Work) -> list[Location]:
+    """The stage's file for each partition, in user order."""
     return work.files("preferences-")
 
 
@@ -66,6 +69,7 @@ def preferences_by_item(inspection: Inspection) -> Iterator[tuple[int, Mapping[s
 
 
 def records(inspection: Inspection) -> Iterator[Record]:
+    """Each item's users, and their ratings."""
     ids = item_ids(inspection.works["item_index"]).to_pylist()
     for item, preferences in preferences_by_item(inspection):
         yield Record(ids[item], preferences)

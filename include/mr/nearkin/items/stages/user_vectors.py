@@ -27,6 +27,8 @@ from nearkin.kernels.repeats import NO_MARKS, merge_repeats
 
 @dataclass(frozen=True)
 class MakeVectors(ByUser):
+    """Groups the rows by user, merges repeats, and saves each partition's vectors."""
+
     item_count: int
     add_repeats: bool
     min_prefs: int
@@ -35,6 +37,7 @@ class MakeVectors(ByUser):
     """Whether users with nothing for the model stay, with an empty vector, so that none is taken for a stranger."""
 
     def shrink(self, rows: Grouped, task: Task) -> Grouped:
+        """Merge the rows that repeat a user and an item."""
         offsets, columns = rows.offsets, dict(rows.columns)
         if "ratings" in columns and self.add_repeats:
             columns["ratings"] = columns["ratings"].astype(np.float64)
@@ -90,6 +93,7 @@ class MakeVectors(ByUser):
         }
 
     def _nobody(self) -> Grouped:
+        """No rows, with the columns that this input's rows have."""
         columns = {"items": np.empty(0, np.uint32), "ratings": np.empty(0, np.float32)}
         times = {"times": np.empty(0, np.int64)} if is_timed(self.parsed) else {}
         marks = {"marks": NO_MARKS} if len(self.parsed.events.names) > 1 else {}
@@ -97,6 +101,7 @@ class MakeVectors(ByUser):
 
 
 def _owned(rows: Grouped) -> Grouped:
+    """Only the rows whose event makes their item one that the user has had."""
     return rows.where(rows.columns["marks"] & 1 > 0) if "marks" in rows.columns else rows
 
 
@@ -149,6 +154,7 @@ def run(context: Context[RecommendSettings], may_be_empty: bool = False) -> Fact
 
 
 def records(inspection: Inspection) -> Iterator[Record]:
+    """Each user's rating of each item."""
     ids = item_ids(inspection.works["item_index"]).to_pylist()
     for vectors in map(Block.read, vector_files(inspection.works["user_vectors"])):
         items, ratings = vectors["items"], vectors["ratings"]

@@ -22,6 +22,8 @@ from nearkin.storage import Location
 
 @dataclass(frozen=True)
 class WrapColumns(Job[None]):
+    """Copies all columns into the store's files, with items renumbered so that popular ones lie together."""
+
     is_quick = True
     columns: list[Location]
     popularity: Location
@@ -70,6 +72,7 @@ class WrapColumns(Job[None]):
 
 
 def _finish(writing: list[Future[int]]) -> None:
+    """Wait for the writes, and raise any error of theirs."""
     for write in writing:
         write.result()
 
@@ -82,6 +85,7 @@ def run(context: Context[RecommendSettings]) -> Facts:
 
 
 def records(inspection: Inspection) -> Iterator[Record]:
+    """Each item's column, as the store holds it."""
     ids = item_ids(inspection.works["item_index"]).to_pylist()
     store = StoreFiles.of(inspection.works["wrap_columns"]).open()
     for item, item_id in enumerate(ids):

@@ -5,8 +5,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from nearkin.items.model.definition import Model
 from nearkin.items.stages.trials import sample_users
-from nearkin.items.tuning import search
+from nearkin.items.tuning import search, tune_job
+from nearkin.items.tuning.race import Race
 from nearkin.results.result import Result
 from nearkin.storage import locate
 from tests.items.model.reference import DAY, tasteful
@@ -116,3 +118,41 @@ def test_a_value_that_equals_the_default_is_kept_too(nearkin, recommend):
 def test_users_who_never_return_are_split_by_item(recommend):
     rows = [(user, item, 1, 1_700_000_000 + user * 3600) for user, item, _ in tasteful(13, users=80, items=40)]
     assert "each user's items" in choice(recommend(rows, similarity="auto"))["split"]
+
+
+@pytest.mark.parametrize(("days", "measures"), [(20, {"rp3beta", "sequence"}), (None, {"rp3beta", "ease"})])
+def test_before_a_ranker_it_tries_few_models_and_ease_only_without_order(recommend, monkeypatch, days, measures):
+    monkeypatch.setattr(tune_job, "USERS_FOR_RANKER", 30)
+    rows = tasteful(8, users=90, days=days)
+    quick, thorough = (choice(recommend(rows, similarity="auto", ranker=ranker)) for ranker in ("auto", "none"))
+    assert set(quick["best_by_measure"]) == measures
+    assert set(thorough["best_by_measure"]) > measures | {"cosine", "ease"}
+
+
+def test_a_clear_loser_is_dropped_on_a_few_users():
+    noise, scored = np.random.default_rng(0).random((3, 4000)), [0, 0, 0]
+
+    def ndcg(model, start, stop):
+        scored[model.neighbours] += stop - start
+        return noise[model.neighbours, start:stop] + [0, -0.1, 0.1][model.neighbours]
+
+    race, (rival, worse, better) = Race(ndcg, 4000, lambda count: None), [Model.of({"neighbours": n}) for n in range(3)]
+    race.allow(3)
+    assert [race.beats(model, rival, 0.5) for model in (worse, better, worse)] == [False, True, False]
+    assert scored == [4000, 500, 4000]
+    assert race.means[worse] == pytest.approx(0.4, abs=0.03)
+
+
+def test_it_chooses_among_what_fits_the_memory_and_says_so(nearkin, tmp_path, monkeypatch):
+    monkeypatch.setattr(tune_job, "_BYTES_PER_KEPT_NEIGHBOUR", 50_000)
+    source = write_rows(tmp_path / "in.csv", [row[:2] for row in tasteful(8, items=80)])
+
+    def run(memory):
+        options = "--similarity", "auto", "--ranker", "none", "--memory", memory
+        said = nearkin("recommend", source, "--output", tmp_path / "out", *options).err
+        return "To fit --memory, it tried no more than EASE over" in said, choice(tmp_path / "out")["limited_to"]
+
+    # Neither run takes the other's choice, though they share the output.
+    assert run("2G") == (False, [])
+    assert run("256M") == (True, ["EASE over 63 items"])
+    assert run("1G") == (False, [])

@@ -85,12 +85,14 @@ LISTING = (
         needs=(
             "read_ratings",
             "item_index",
+            "period_rows",
             "sample_users",
             "sample_hold_out",
             "sample_item_index",
             "sample_user_vectors",
         ),
-        settings=(*MODEL_SETTINGS, "predict"),
+        # With all that its sample reads, since these name the choice that the days of a period share.
+        settings=(*MODEL_SETTINGS, "predict", "ranker", "repeats", "min_prefs", "max_prefs"),
     ),
     _stage(
         "cooccurrence",
@@ -152,6 +154,7 @@ def _held_out(prefix: str, purpose: str, fold: int, names: Sequence[str], **stan
     """A ``hold_out`` for that purpose, and twins of the named stages on the rows that it keeps."""
     stages = {stage.name: stage for stage in _on_trial(LISTING)}
     stages["user_vectors"] = replace(stages["user_vectors"], arguments={"may_be_empty": True})
+    stages["item_index"] = replace(stages["item_index"], arguments={"with_unsold": False})
     signals = stages["signals"]
     stages["signals"] = replace(signals, needs=signals.needs[:-1], arguments={"for_learning": True})
     holding = twins([replace(_HOLD_OUT, arguments={"purpose": purpose, "fold": fold})], prefix, **stand_ins)

@@ -25,7 +25,7 @@ def run(context: Context[RecommendSettings]) -> Facts:
 
     report = choose(context, given) or {"model": dict(asked.but(similarity="cooccurrence")), "ndcg": None}
     tried = report.pop("tried", {})
-    report |= {"options": Model.of(report["model"]).options, "day": context.work("sample_users").facts["day"]}
+    report |= {"options": Model.of(report["model"]).options, "day": context.work("period_rows").facts["day"]}
     if report["ndcg"] is None:
         context.tell(f"Too few users have ratings to hold out, so auto can't compare models. Using {report['options']}")
     else:
@@ -34,6 +34,8 @@ def run(context: Context[RecommendSettings]) -> Facts:
             f"Of {len(tried)} models, auto chose {report['options']} "
             f"(nDCG@10 {report['ndcg']:.3f} in predicting {report['split']}{until})."
         )
+        if limits := report["limited_to"]:
+            context.tell(f"To fit --memory, it tried no more than {' and '.join(limits)}. More memory may do better.")
     return {"model": report["model"], "report": report, "tried": tried}
 
 

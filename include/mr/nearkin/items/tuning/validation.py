@@ -1,6 +1,5 @@
 """The sample's vectors and held-out pairs in memory, on which ``auto`` scores one model after another."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -40,8 +39,11 @@ class Validation:
     item_count: int
     now: int | None
     scored: Array
-    """The users with rows on both sides, as rows of the vectors."""
+    """Users with rows on both sides, as rows of the vectors. Their order is random, so the first few are a sample."""
     wanted: Rows
+    """A row of held-out items for each scored user."""
+    eligible: int
+    """How many users have rows on both sides, scored or not."""
 
     @classmethod
     def of(cls, partitions: Sequence[HeldPartition], item_count: int, now: int | None, keep_owned: bool) -> Self | None:
@@ -51,23 +53,15 @@ class Validation:
             [one.wanted(block, item_count, keep_owned) for one, block in zip(partitions, blocks, strict=True)]
         )
         vectors, scored = stacked(blocks), np.flatnonzero(wanted.lengths)
-        if len(scored) < LEAST_USERS:
+        if (eligible := len(scored)) < LEAST_USERS:
             return None
         scored = scored[np.argsort(hash_ids(vectors.arrow("users"), _SEED)[scored], kind="stable")][:MOST_SCORED_USERS]
         within = int((np.cumsum(rated(vectors).lengths[scored]) <= MOST_SCORED_RATINGS).sum())
-        scored = np.sort(scored[: max(LEAST_USERS, within)])
-        return cls(vectors, item_count, now, scored, wanted.take(scored))
-
-    def digest(self) -> str:
-        """Of all that a search sees, however it was partitioned."""
-        known = np.minimum(self.wanted.columns, self.item_count)
-        arrays = [*rated(self.vectors), self.vectors.get("times"), self.wanted.offsets, known]
-        arrays += (array for rows in never_again(self.vectors, keep_owned=False) for array in rows[:2])
-        values = (np.asarray(array, np.float64).tobytes() for array in (*arrays, self.scored) if array is not None)
-        return hashlib.sha256(b"|".join(values)).hexdigest()
+        scored = scored[: max(LEAST_USERS, within)]
+        return cls(vectors, item_count, now, scored, wanted.take(scored), eligible)
 
     def most_pairs(self, neighbours: int) -> int:
-        """An item has no more neighbours than its users have items."""
+        """A bound on all items' neighbours together. An item has no more of them than its users have items."""
         lengths = np.diff(self.vectors["offsets"])
         reach = np.bincount(self.vectors["items"], np.repeat(lengths, lengths))
         return int(np.minimum(reach, min(neighbours, self.item_count)).sum())
@@ -91,17 +85,20 @@ class Trials:
         self._accumulators = [Accumulator(validation.item_count) for _ in range(threads)]
         order = in_item_order(validation.vectors)
         self._scored = lru_cache(4)(lambda model: for_scoring(validation.vectors, model, order).take(validation.scored))
+        self._banned = lru_cache(1)(
+            lambda keep_owned: [one.take(validation.scored) for one in never_again(validation.vectors, keep_owned)]
+        )
         self._statistics = lru_cache(2)(lambda model: self._prepare(model)[1])
         self._columns = lru_cache(1)(self._find_columns)
         self._measured = lru_cache(2)(self._measure)
         self._solved = lru_cache(2)(self._solve)
 
-    def ndcg(self, model: Model) -> Array:
-        """For each scored user."""
-        data = self._data
+    def ndcg(self, model: Model, start: int, stop: int) -> Array:
+        """The model's nDCG for each of the scored users from ``start`` up to ``stop``."""
         rows, popular = self._columns(model.but(recency=None, popularity=0.0))
-        ratings = self._scored(Model(weight=model.weight, recency=model.step_factor))
-        banned = [one.take(data.scored) for one in never_again(data.vectors, model.keep_owned)]
+        ratings = self._scored(Model(weight=model.weight, recency=model.step_factor)).part(start, stop)
+        banned = [one.part(start, stop) for one in self._banned(model.keep_owned)]
+        wanted = self._data.wanted.part(start, stop)
 
         def lists(first: int, last: int, accumulator: Accumulator) -> Rows:
             theirs = [one.part(first, last) for one in banned]
@@ -110,7 +107,7 @@ class Trials:
             )
 
         costs = Scorer(model, rows, popular, self._accumulators[0]).costs(ratings)
-        return per_user(self._in_threads(lists, costs), data.wanted, TOP, self._accumulators[0])["ndcg"]
+        return per_user(self._in_threads(lists, costs), wanted, TOP, self._accumulators[0])["ndcg"]
 
     def close(self) -> None:
         """The caches refer back to this, so nothing else would free them before the next stages need the room."""

@@ -7,7 +7,14 @@ from datetime import date, timedelta
 from typing import Any
 
 # Airflow exports ParamsDict, but its stubs leave it out.
-from airflow.sdk import DAG, Asset, ParamsDict, get_parsing_context  # type: ignore[attr-defined]
+from airflow.sdk import (  # type: ignore[attr-defined]
+    DAG,
+    Asset,
+    AssetAll,
+    ParamsDict,
+    PartitionedAssetTimetable,
+    get_parsing_context,
+)
 
 from nearkin.app.config import Config, NotifyConfig, PipelineConfig
 from nearkin.app.experiments import Experiments
@@ -43,6 +50,10 @@ class Deployment:
     @property
     def timezone(self) -> str:
         return str(self.values.get("timezone", JobSettings.model_fields["timezone"].default))
+
+    @property
+    def is_nightly(self) -> bool:
+        return self.config.is_nightly(self.name)
 
     @property
     def connections(self) -> list[str]:
@@ -88,13 +99,13 @@ class Deployment:
         return ParamsDict(form_params(self.pipeline.settings, self.values, self.connections))
 
     def _empty_dag(self, about: str | None) -> DAG:
-        arguments, schedule = self.entry.airflow, self.entry.schedule
+        arguments = self.entry.airflow
         stages = "\n".join(f"| `{stage.name}` | {stage.summary} |" for stage in self.pipeline.stages)
         return DAG(
             dag_id=self.name,
             description=about.splitlines()[0] if about else None,
             doc_md=f"{about or ''}\n\n| stage | makes |\n|---|---|\n{stages}",
-            schedule=NightlyTimetable(schedule, self.timezone) if schedule else None,
+            schedule=self._schedule(),
             catchup=False,
             max_active_runs=arguments.max_active_runs,
             on_failure_callback=Notify(self.notifiers).of_failure if self.notifiers else None,
@@ -106,6 +117,16 @@ class Deployment:
                 **{key: value for key in ("pool", "queue") if (value := getattr(arguments, key))},
             },
         )
+
+    def _schedule(self) -> Any:
+        """Its own, or else a run whenever all the pipelines whose results it reads have published."""
+        if self.entry.schedule:
+            return NightlyTimetable(self.entry.schedule, self.timezone)
+        upstream = [Deployment(name, self.config) for name in self.config.upstream(self.name)]
+        # An arm with no schedule, such as a frozen model, must not hold the nightly ones up.
+        if nightly := [one.asset for one in upstream if one.entry.schedule]:
+            return PartitionedAssetTimetable(assets=AssetAll(*nightly))
+        return [one.asset for one in upstream] or None
 
     def _check(self) -> None:
         """A slip in the file shows as an import error now, not as a failed run tonight."""

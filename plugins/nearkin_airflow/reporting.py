@@ -66,7 +66,7 @@ def take_request(deployment: Deployment, site: Config, context: Context) -> Requ
         day = None
         with suppress(InputError):
             asked = (dag_run.conf or {}).get("day")
-            day = day_of(dag_run, asked, deployment.timezone, scheduled=bool(deployment.entry.schedule))
+            day = day_of(dag_run, asked, deployment.timezone, scheduled=deployment.is_nightly)
         _record(context, Purpose("own", day.isoformat() if day else None))
         raise
     _record(context, request.purpose)

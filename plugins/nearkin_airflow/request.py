@@ -68,7 +68,7 @@ def _read(deployment: Deployment, site: Config, dag_run: Any) -> Request:
         given["cutoff_percent"] = None
     # A field that the user emptied falls back on the setting's default.
     asked = {name: value for name, value in (deployment.values | given).items() if value not in (None, "", [])}
-    day = {"day": day_of(dag_run, asked.get("day"), deployment.timezone, scheduled=bool(deployment.entry.schedule))}
+    day = {"day": day_of(dag_run, asked.get("day"), deployment.timezone, scheduled=deployment.is_nightly)}
     settings = model.parse(site.rooted(model, {"output": deployment.values["output"]} | asked) | day)
     usual = model.parse(site.rooted(model, deployment.values) | day)
     differing = [

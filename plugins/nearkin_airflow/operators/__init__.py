@@ -191,6 +191,6 @@ class PublishOperator(ComputingOperator):
             event = context["outlet_events"][self.deployment.asset]
             event.extra = published
             # A run from the form has no partition of its own. A key would keep an unpartitioned consumer from starting.
-            if self.deployment.entry.schedule and handoff.day:
+            if self.deployment.is_nightly and handoff.day:
                 event.add_partitions(handoff.day)
         return published

@@ -95,18 +95,24 @@ class Runs:
 
     @cached_property
     def due_day(self) -> str:
-        """That of the schedule's latest tick. Empty with no schedule."""
-        if not (schedule := self.deployment.entry.schedule):
-            return ""
-        tick = NightlyTimetable(schedule, self.deployment.timezone).next_dagrun_info_v2(
-            last_dagrun_info=None, restriction=TimeRestriction(None, None, catchup=False)
-        )
-        return (tick and tick.partition_key) or ""
+        """That of the schedule's latest tick, or of the pipelines that it follows. Empty with no schedule."""
+        config, name = self.deployment.config, self.deployment.name
+        names = [name] if self.deployment.entry.schedule else config.upstream(name)
+        return min(filter(None, (_due_day(Deployment(one, config)) for one in names)), default="")
 
     @property
     def last(self) -> Run | None:
         """On a schedule it is the newest day's, for a backfill that succeeds doesn't mend last night."""
         return max(self.by_day.values(), key=lambda run: (min(run.day, self.due_day), run.asked), default=None)
+
+
+def _due_day(deployment: Deployment) -> str | None:
+    if not (schedule := deployment.entry.schedule):
+        return None
+    tick = NightlyTimetable(schedule, deployment.timezone).next_dagrun_info_v2(
+        last_dagrun_info=None, restriction=TimeRestriction(None, None, catchup=False)
+    )
+    return tick.partition_key if tick else None
 
 
 def _by_day(
@@ -152,7 +158,7 @@ def _unrecorded(deployment: Deployment, run: _DagRun) -> Purpose | None:
     try:
         if run.state in ("queued", "running"):
             return read_request(deployment, deployment.config, run).purpose
-        day = day_of(run, conf.get("day"), deployment.timezone, scheduled=bool(deployment.entry.schedule))
+        day = day_of(run, conf.get("day"), deployment.timezone, scheduled=deployment.is_nightly)
     except (NearkinError, OSError):
         return None
     return Purpose("own", day.isoformat() if day else None) if conf.keys() <= {"day"} else None

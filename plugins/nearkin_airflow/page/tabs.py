@@ -4,7 +4,7 @@ from typing import Any
 
 from nearkin.errors import NearkinError
 from nearkin.results.result import Result
-from nearkin_airflow.page import charts, groups
+from nearkin_airflow.page import charts, groups, lifts
 from nearkin_airflow.page.address import Address
 from nearkin_airflow.page.browsing.compare import compare, rivals, why_no_rival
 from nearkin_airflow.page.browsing.lists import LINES_AT_ONCE
@@ -26,6 +26,7 @@ def content(
         case "run":
             return {"settings": settings_used(deployment, manifest), "stages": charts.stages(results, manifest, days)}
     return {
+        "split_test": lifts.split_test(manifest),
         "trends": list(charts.trends(results, manifest, days)),
         "figures": [one for one in figures(results, manifest).values() if not one.trend and one.value is not None],
         "settings": settings_used(deployment, manifest),

@@ -1,6 +1,7 @@
 """``nearkin.toml``: the root, the engine, and the pipelines that become DAGs."""
 
 import os
+import posixpath
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -168,10 +169,32 @@ class Config(_Table):
         for name in (*model.sources(), "output"):
             match values.get(name):
                 case str(path):
-                    rooted[name] = self.under_root(path)
+                    rooted[name] = model.with_path(name, path, self.under_root)
                 case list(paths) | tuple(paths):
-                    rooted[name] = [self.under_root(str(path)) for path in paths]
+                    rooted[name] = [model.with_path(name, str(path), self.under_root) for path in paths]
         return rooted
+
+    def upstream(self, name: str) -> list[str]:
+        """The pipelines whose results this one reads, as a split test does those of its arms."""
+        model, read = self.entry(name).pipeline.settings, set[str]()
+
+        def note(path: str) -> str:
+            read.add(self._as_written(path))
+            return path
+
+        for setting in (setting for setting, source in model.sources().items() if source.results):
+            given = self.values(name).get(setting, [])
+            for text in given if isinstance(given, list) else [given]:
+                model.with_path(setting, str(text), note)
+        return [one for one in self.pipelines if one != name and self._as_written(self.values(one)["output"]) in read]
+
+    def is_nightly(self, name: str) -> bool:
+        """Whether a schedule gives the pipeline's runs their days: its own, or that of one whose results it reads."""
+        return any(self.entry(one).schedule for one in (name, *self.upstream(name)))
+
+    def _as_written(self, path: str) -> str:
+        """A path from the root, in one spelling. It asks no file system, so a DAG's file may call it."""
+        return posixpath.normpath(path if is_url(path) else posixpath.join(self.root, path))
 
     def under_root(self, path: str) -> str:
         root = self.locate(self.root)

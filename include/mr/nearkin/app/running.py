@@ -26,4 +26,4 @@ def run_pipeline(
     for warning in plan.warnings:
         watcher.tell(warning)
     engine = open_engine(settings, plan.budget, config.hadoop, uuid4().hex)
-    return Result(plan.output, run_plan(plan, engine, watcher, scheduled=bool(name and config.entry(name).schedule)))
+    return Result(plan.output, run_plan(plan, engine, watcher, scheduled=bool(name and config.is_nightly(name))))

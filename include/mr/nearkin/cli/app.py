@@ -59,6 +59,13 @@ _ENTRIES = [
         "List pairs of users in order of the distance between their profiles.",
     ),
     _Entry(
+        "Compute",
+        "split.pipeline:SPLIT_TEST",
+        ["nearkin split spring --arm bestsellers=popular:50 --arm personal=lists:50 --output test"],
+        "Divide users between results, and measure from their orders which earns more.",
+        ("name", "arm", "output", "orders", "since", "value"),
+    ),
+    _Entry(
         "Look",
         "cli.show:show",
         ["nearkin show lists --user 7", "nearkin show lists --table bought_together --item 1136"],

@@ -18,10 +18,11 @@ _MOST_USED_SECTION = "Most used"
 _METAVARS = {
     **dict.fromkeys(("where", "link_where", "interest_where", "only"), "COND"),
     **dict.fromkeys(("columns", "link_columns", "interest_columns"), "ROLES"),
-    **dict.fromkeys(("day", "cut"), "DAY"),
+    **dict.fromkeys(("day", "cut", "since"), "DAY"),
     **dict.fromkeys(("time_format", "day_pattern"), "FORMAT"),
     **dict.fromkeys(("events", "weights"), "WEIGHTS"),
     **dict.fromkeys(("shelves", "id"), "COLUMN"),
+    "arm": "ARM",
     "at_most": "COLUMN=N",
     "boost": "COND:FACTOR",
     "database": "URL",
@@ -57,7 +58,7 @@ ResultPipelineOption = Annotated[
 def with_settings(
     model: type[JobSettings], leave_out: Collection[str] = (), most_used: Sequence[str] = ()
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command that takes ``**options`` an option for each setting; ``input`` becomes its arguments.
+    """Give a command that takes ``**options`` an option for each setting; ``input`` or ``name`` is its argument.
 
     An option that isn't given arrives as None, so that the configuration file can supply it. The settings that
     are ``most_used`` come first, under a heading of their own.
@@ -80,8 +81,8 @@ def _parameter(model: type[JobSettings], name: str, title: str | None) -> Parame
     field = model.model_fields[name]
     many = get_origin(field.annotation) is tuple
     kind: Any = bool if field.annotation is bool else list[str] if many else str
-    if name == "input":
-        info = typer.Argument(metavar="INPUT", help=field.description)
+    if name in ("input", "name"):
+        info = typer.Argument(metavar=name.upper(), help=field.description)
     else:
         # The values go to the model as text, so that every way of giving a setting is checked alike.
         info = typer.Option(

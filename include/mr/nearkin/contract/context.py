@@ -19,7 +19,7 @@ Facts = dict[str, Any]
 """What ``run`` returns: JSON that later stages read as ``Work.facts``. Settings decided at run time travel so.
 
 Three facts have a meaning of their own: ``report`` is kept in the result's manifest and pushed to XCom, ``veto``
-is a reason not to publish, and ``recent_days`` goes to the guards.
+is a reason not to publish, and ``recent_days`` goes to the guards. A report's ``flags`` become the result's.
 """
 
 
@@ -37,6 +37,10 @@ class Context(ABC, Generic[Settings]):
     @abstractmethod
     def output(self) -> Location:
         """Where earlier results are. No fingerprint covers them, so a stage that reads one must be volatile."""
+
+    @abstractmethod
+    def locate(self, path: str) -> Location:
+        """A path with the run's logins. No fingerprint covers what is read there."""
 
     @abstractmethod
     def files(self, source: str) -> Sequence[InputFile]:

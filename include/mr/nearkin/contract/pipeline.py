@@ -60,6 +60,8 @@ class Pipeline:
     """What its results hold. Only a pipeline that publishes nothing goes without."""
     has_times: Callable[[Any, Mapping[str, Sequence[InputFile]]], bool] | None = None
     """Given the settings and the input's files: whether a column of times can cut undated input at a day."""
+    conflict: Callable[[Mapping[str, Any], Mapping[str, Any]], str | None] | None = None
+    """Given the saved settings of a result and of the last one: why it may not follow that one, if it may not."""
     on_demand: tuple[Stage, ...] = ()
     """Stages with no task of their own: each runs inside the first stage that asks for its work, if any does."""
 

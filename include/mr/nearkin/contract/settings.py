@@ -1,7 +1,7 @@
 """The settings that every pipeline has. One typed model feeds the command line, the file and the trigger form."""
 
 import codecs
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -30,6 +30,8 @@ class Source:
     days: Literal["window", "snapshot"] | None = None
     table: str | None = None
     """The setting that may name a database's table in place of the files."""
+    results: bool = False
+    """Whether its paths are other outputs. Each stands for the manifest of its result for the run's day."""
 
 
 @dataclass(frozen=True)
@@ -262,6 +264,11 @@ class JobSettings(BaseModel):
     def paths(self, source: str) -> tuple[str, ...]:
         value = getattr(self, source)
         return (value,) if isinstance(value, str) else value or ()
+
+    @classmethod
+    def with_path(cls, name: str, text: str, change: Callable[[str], str]) -> str:
+        """One value of a path setting with its path changed. A model whose values hold more overrides this."""
+        return change(text)
 
 
 def bad_rows_table(source: str) -> str:

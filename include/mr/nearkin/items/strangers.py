@@ -24,13 +24,8 @@ def items_for_strangers(result: Result) -> pa.Array:
     if POPULAR_ITEMS in result.manifest.tables:
         return result.read(POPULAR_ITEMS)["item"].combine_chunks()[: settings["top"]]
     # These load kernels, which no other look-up needs.
-    from nearkin.arrays import to_arrow, to_numpy
-    from nearkin.items.rule_texts import parse_cap
-    from nearkin.items.rules.rules import Rules
-    from nearkin.ranking.popular import Popular
+    from nearkin.arrays import to_arrow
+    from nearkin.items.rules.published import published_rules
 
-    rows = result.read(ITEMS)
-    columns = {name: rows[name].combine_chunks() for name in rows.column_names}
-    rules = Rules.of(columns, [parse_cap(text)[1] for text in settings["at_most"]])
-    fillers = rules.fillers(Popular.of(to_numpy(columns["share"]), rules.allowed))
-    return columns["item"].take(to_arrow(rules.for_strangers(fillers, len(rows), settings["top"]).columns))
+    items, rules, fillers = published_rules(result)
+    return items.take(to_arrow(rules.for_strangers(fillers, len(items), settings["top"]).columns))

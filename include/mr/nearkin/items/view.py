@@ -101,7 +101,7 @@ def titled_lines(result: Result, table: str, batches: Iterable[pa.Table]) -> Ite
 
     def heading(row: dict[str, Any]) -> str:
         if "user" in row:
-            return f"User {quote_id(row['user'])}" + (f", {row['shelf']}" if "shelf" in row else "")
+            return f"User {quote_id(row['user'])}" + "".join(f", {row[n]}" for n in ("shelf", "arm") if n in row)
         return titled(row["item"], titles) if "neighbour" in row else "Popular items"
 
     rows = (row for batch in batches for some in batch.to_batches(1000) for row in some.to_pylist())

@@ -6,9 +6,10 @@ from datetime import date, timedelta
 
 from nearkin.contract.inputs import InputFile
 from nearkin.contract.settings import JobSettings, Source
-from nearkin.errors import BeforeInputError, InputError
+from nearkin.errors import BeforeInputError, InputError, NearkinError
 from nearkin.formats.sources.lakes import refuse_parts_of_tables, table_in, table_of_metadata
-from nearkin.results.output import SUCCESS
+from nearkin.results.current import current_manifest
+from nearkin.results.output import SUCCESS, Output
 from nearkin.runs.pipes import as_file, is_pipe
 from nearkin.runs.retention import today
 from nearkin.storage import Locate, Location
@@ -43,6 +44,8 @@ def fill_day(path: str, day: date | None) -> str:
 def list_source(settings: JobSettings, name: str, locate: Locate) -> Listing:
     """The files of one path setting, by day and then by name. A file named twice is read once."""
     source = settings.sources()[name]
+    if source.results:
+        return Listing([_manifest_of(locate(path), settings.day) for path in settings.paths(name)], follows_day=True)
     listing, of_parquet = Listing(), []
     for path in settings.paths(name):
         location = locate(fill_day(path, settings.day))
@@ -75,7 +78,10 @@ def awaited(settings: JobSettings, locate: Locate) -> list[Location]:
     for name, source in settings.sources().items():
         for path in settings.paths(name):
             location = locate(fill_day(path, settings.day))
-            if source.days and DAY_PLACEHOLDER not in path:
+            if source.results:
+                output = Output(location)
+                location = output.manifest(_day_to_read(output, settings.day))
+            elif source.days and DAY_PLACEHOLDER not in path:
                 location = _sign_of_day(location, settings.day, settings)
             elif DAY_PLACEHOLDER not in path:
                 continue
@@ -84,6 +90,21 @@ def awaited(settings: JobSettings, locate: Locate) -> list[Location]:
             if not location.exists():
                 missing.append(location)
     return missing
+
+
+def _day_to_read(output: Output, day: date | None) -> str | None:
+    """Which of another output's results a run reads. One that has no day serves every day."""
+    return day.isoformat() if day and not output.manifest(None).exists() else None
+
+
+def _manifest_of(folder: Location, day: date | None) -> InputFile:
+    """Of another output's result for the day, or with no day its newest."""
+    output = Output(folder)
+    output.require_own()
+    file = output.manifest(current_manifest(output, _day_to_read(output, day)).day)
+    if (entry := file.stat()) is None:
+        raise NearkinError(f"{output} is being published. Try again.")
+    return InputFile(file, entry.size, entry.version)
 
 
 def _sign_of_day(location: Location, day: date, settings: JobSettings) -> Location:

@@ -53,16 +53,17 @@ class Plan:
     ) -> Self:
         """List the input, claim the output folder and save the plan there.
 
-        An experiment also leaves out those who were erased from the output that it is an experiment of.
+        An experiment also leaves out those who were erased from the output that it is an experiment of, and
+        any run those who were erased from an output that it reads.
         """
         output = Output(locate(settings.output))
         if settings.day and settings.day > (now := today(settings.timezone)):
             raise InputError(f"The day {settings.day} is after today, {now} in {settings.timezone}. Check --day.")
         listings = {name: list_source(settings, name, locate) for name in settings.sources()}
         files = {name: listing.files for name, listing in listings.items()}
-        erased = {
-            file: file.stat() for file in (output.erased, Output(locate(experiment_of or settings.output)).erased)
-        }
+        read = [path for name, source in settings.sources().items() if source.results for path in settings.paths(name)]
+        binding = [output, *(Output(locate(path)) for path in (experiment_of or settings.output, *read))]
+        erased = {one.erased: one.erased.stat() for one in binding}
         digests = [
             InputFile(file, entry.size, entry.version, None, settings.notation)
             for file, entry in erased.items()

@@ -128,6 +128,9 @@ class _StageRun(Context[JobSettings]):
     def output(self) -> Location:
         return self._plan.output.folder
 
+    def locate(self, path: str) -> Location:
+        return self._plan.locate(path)
+
     def files(self, source: str) -> Sequence[InputFile]:
         if source not in self._stage.settings:
             raise LookupError(f"{self._stage.name} doesn't declare the setting {source}")

@@ -19,6 +19,7 @@ from nearkin.items.tables import BOUGHT_TOGETHER, REASONS, SIMILAR_ITEMS
 from nearkin.items.view import list_of
 from nearkin.results.result import Result
 from nearkin.results.selection import Selection
+from nearkin.split import view as split
 from nearkin.units import counted
 from nearkin_airflow.page.browsing.reasons import Reasons, reasons_of
 from nearkin_airflow.page.figures import reported
@@ -68,6 +69,10 @@ class Panel:
 def list_for(result: Result, user: str) -> Panel:
     """A user's whole list, whatever the result's kind. It has no lines if the result has none for them."""
     tables = result.manifest.tables
+    if "arms" in tables:
+        rows = split.list_of(result, user).to_pylist()
+        lines = [_line(row, "item", "score", "popular" * row["fallback"]) for row in rows]
+        return Panel(f"In the arm {split.arm_of(result, user)}", "item", ["score"], lines, length=len(lines))
     if "recommendations" in tables:
         return _recommended(result, list_of(result, user), user)
     if "friends" in tables:

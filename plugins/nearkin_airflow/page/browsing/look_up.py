@@ -67,7 +67,7 @@ def sample_users(deployment: Deployment, result: Result) -> list[str]:
 
 def _user(found: Found, result: Result, titles: Titles, address: Address) -> None:
     user, tables = address.user, result.manifest.tables
-    if "recommendations" in tables:
+    if SIMILAR_ITEMS in tables:
         panels = list_and_history(result, user, address.skip)
     else:
         panels = [shown_part(list_for(result, user), address.skip)]

@@ -38,7 +38,7 @@ class Exported:
     def primary_key(self) -> list[str]:
         """The columns that tell its rows apart, or none if there may be no such."""
         names: list[str] = self.schema.names
-        if self.key == "id" or self.name == ITEMS:
+        if self.key == "id" or self.name in (ITEMS, "arms"):
             return names[:1]
         if "rank" in names:
             return names[: names.index("rank") + 1]

@@ -19,7 +19,7 @@ from nearkin.units import counted
 
 def published_lists(result: Result, top: int | None = None) -> Published:
     manifest = result.manifest
-    if "recommendations" not in manifest.tables:
+    if manifest.kind != "item_recommendations":
         raise InputError(f"{result.output} holds {manifest.kind}. Only item recommendations can be measured so.")
     if top and top > manifest.settings["top"]:
         raise InputError(f"The lists in {result.output} have at most {manifest.settings['top']} items. Lower --top.")

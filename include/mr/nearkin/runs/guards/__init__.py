@@ -53,6 +53,10 @@ def judged(
     tonight = _measured(plan, contents, manifest, inputs, recent)
     tonight.measures.update(continuity.measures if continuity else {})
     findings = [*judge_column_types(plan.output, manifest), *_judge_reuse(manifest, kept)]
+    flagged = (flag for stage in manifest.stages.values() for flag in stage.reported.get("flags", ()))
+    findings += [Finding(RefusedIn.NO_RUN, flag) for flag in flagged]
+    if last and plan.pipeline.conflict and (conflict := plan.pipeline.conflict(manifest.settings, last.settings)):
+        findings.append(Finding(RefusedIn.ALL_RUNS, conflict))
     for one in inputs:
         findings += days.judge_rows(one, str(plan.day), recent, plan.settings.guard_from)
     if last and continuity:

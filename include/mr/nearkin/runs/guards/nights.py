@@ -51,7 +51,7 @@ class Night:
         measures: dict[str, float] = {USERS: figures.users}
         measures |= {ROWS + name: rows for name, rows in figures.input_rows.items()}
         for name in sources:
-            if name not in figures.input_rows and not model.sources()[name].days:
+            if name not in figures.input_rows and not (model.sources()[name].days or model.sources()[name].results):
                 measures[BYTES + name] = sum(file["size"] for file in manifest.inputs.get(name, ()))
         measures |= {BREADTH + name: count for name, count in figures.breadth.items() if count is not None}
         measures |= {MATCHED + name: part for name, part in figures.matched.items() if part is not None}
@@ -135,6 +135,6 @@ def _digest(model: type[JobSettings], settings: dict[str, Any]) -> str:
         name: name in paths or settings[name]
         for name, one in sorted(model.model_fields.items())
         if name in settings.keys() - (ignored - {"window_days"})
-        and settings[name] != to_jsonable_python(one.get_default(call_default_factory=True))
+        and (one.is_required() or settings[name] != to_jsonable_python(one.get_default(call_default_factory=True)))
     }
     return sha256(to_json(chosen)).hexdigest()[:12]

@@ -1,0 +1,1 @@
+"""Split tests: users are divided between results, and their orders show which earns more."""

@@ -15,8 +15,9 @@ _OPENING = """\
 This page is made from the program by `make docs`, and `nearkin COMMAND --help` prints the same.
 
 The options of `recommend`, `friends`, `groups`, `distances` and `split` are also the settings of a pipeline in
-[`nearkin.toml`](configuration.md), on Airflow's trigger form and, but for `split`, in [Python](python.md). There they are written with
-underscores, so `--keep-owned` is `keep_owned = true`. If the file turns a switch on, `--no-keep-owned` turns it off.
+[`nearkin.toml`](configuration.md), on Airflow's trigger form and, but for `split`, in [Python](python.md).
+There they are written with underscores, so `--keep-owned` is `keep_owned = true`. If the file turns a switch on,
+`--no-keep-owned` turns it off.
 
 A command exits with status 2 for bad input or usage, and with 1 for a fault that a retry may get past.
 """

@@ -36,7 +36,7 @@ def has_the_shape(printed, text):
 
 
 @pytest.mark.parametrize(
-    ("page", "blocks"), [("README.md", 2), ("docs/guides/shop.md", 6), ("docs/guides/network.md", 5)]
+    ("page", "blocks"), [("README.md", 2), ("docs/guides/shop.md", 8), ("docs/guides/network.md", 5)]
 )
 def test_the_page(nearkin, executable, tmp_path, monkeypatch, page, blocks):
     monkeypatch.chdir(tmp_path)
@@ -56,6 +56,8 @@ def test_the_page(nearkin, executable, tmp_path, monkeypatch, page, blocks):
                         printed += client.get(path).raise_for_status().text
                     elif command.startswith("nearkin serve "):
                         client = running.enter_context(served(executable, *words_of(command)[1:]))
+                    elif command.startswith("nearkin split "):
+                        printed += nearkin(*words_of(command)[1:]).err
                     elif command.startswith("nearkin "):
                         printed += nearkin(*words_of(command)[1:]).out
                     elif not command.startswith(RUN_BY_OTHER_TESTS):

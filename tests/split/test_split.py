@@ -10,8 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from nearkin import api
 from nearkin.results.result import Result
 from nearkin.storage import locate
+from tests.serving import served
 
 FIRST, SINCE, DAYS = date(2026, 3, 1), "2026-03-11", ("2026-03-19", "2026-03-20")
 RULES = "--catalogue", "catalogue.csv", "--only", "stock>0", "--at-most", "brand=2", "--top", 4
@@ -96,7 +98,7 @@ def test_each_user_gets_the_list_of_the_arm_that_their_id_decides(split, nearkin
         shown = nearkin("show", split.output, "--user", stranger, "--format", "json").out.splitlines()
         theirs = nearkin("show", "ab"[arm_of(stranger) == "new"], "--user", stranger, "--format", "json").out
         assert [*map(json.loads, shown)] == [
-            json.loads(line) | {"arm": arm_of(stranger)} for line in theirs.splitlines()
+            json.loads(line) | {"fallback": True, "arm": arm_of(stranger)} for line in theirs.splitlines()
         ]
     assert "Thing" in nearkin("show", split.output, "--user", 7, "--format", "titles").out
 
@@ -224,3 +226,50 @@ def test_someone_erased_from_the_test_or_from_an_arm_stays_out(split, nearkin, t
 )
 def test_mistakes_are_named(split, nearkin, arms, options, message):
     assert message in split(*options, arms=arms, way=nearkin.refuses)
+
+
+def items_of(answer):
+    return [entry["item"] for entry in answer["items"]]
+
+
+@pytest.mark.parametrize("rules", [(), ("--keep-owned", "--max-repurchases", 0.25, "--boost", "brand=3:9")])
+def test_live_answers_name_the_arm_and_agree_with_the_nights_lists(split, nearkin, tmp_path, rules):
+    nearkin("recommend", "orders.csv", *RULES, *rules, "--exclude", "never.csv", "--output", tmp_path / "own")
+    split(arms=(f"old={tmp_path}/own:50", "new=popular:50"))
+    live, own, published = api.open(split.output), api.open(tmp_path / "own"), lists(split.output)
+    answers = live.recommend_many([{"user": user} for user in range(800)])
+    assert [answer["arm"] for answer in answers] == [arm_of(user) for user in range(800)]
+    known = [row["user"] for row in rows(split.output, "arms")]
+    assert [items_of(answers[user]) for user in known] == [published[user] for user in known]
+    events, strangers = [{"item": 2}], {arm_of(f"v{number}"): f"v{number}" for number in range(9)}
+    assert live.recommend(user=strangers["old"], events=events) == own.recommend(events=events) | {"arm": "old"}
+    assert items_of(live.recommend(user=strangers["new"])) == items_of(own.recommend())
+    assert live.recommend()["arm"] is None
+    asked = {"user": strangers["new"], "among": [7, 5, 6, 1, 2, "nothing"], "exclude": [1], "events": events}
+    assert items_of(live.recommend(**asked)) == [2] * bool(rules) + [6, 7]
+    assert live.recommend(**asked)["unknown_items"] == ["nothing"]
+
+
+def test_live_answers_follow_an_erasure_from_the_test_or_from_an_arm(split, nearkin, tmp_path):
+    nearkin("recommend", "orders.csv", "--output", tmp_path / "own")
+    split(arms=(f"old={tmp_path}/own:50", "new=b:50"))
+    live, users = api.open(split.output), [user for user in lists("a") if arm_of(user) == "old"]
+    for user, folder in zip(users, (split.output, tmp_path / "own"), strict=False):
+        assert not live.refresh()
+        assert not live.for_user(user)["fallback"]
+        (tmp_path / "leavers").write_text(f"{user}\n")
+        nearkin("erase", folder, "--users", tmp_path / "leavers")
+        assert live.refresh()
+        assert (live.for_user(user)["fallback"], live.for_user(user)["arm"]) == (True, "old")
+
+
+def test_workers_serve_a_test_under_a_newer_catalogue(split, executable, tmp_path):
+    split("--day", DAYS[0], arms=("old=popular:50", "new=a:50"))
+    write(tmp_path / "now.csv", "item,title,brand,stock", [[n, "", n // 4, n % 5 * (n != 2)] for n in range(40)])
+    assert {arm_of(user) for user, items in lists(split.output).items() if 2 in items} == {"old", "new"}
+    cart = api.open(split.output).for_cart([3])
+    assert (cart["arm"], cart["fallback"]) == (None, False)
+    with served(executable, "serve", split.output, "--workers", 2, "--catalogue", tmp_path / "now.csv") as client:
+        for user in range(60):
+            answer = client.get("/recommendations", params={"user": user}).json()
+            assert (answer["arm"], answer["day"], 2 in items_of(answer)) == (arm_of(user), DAYS[0], False)

@@ -123,5 +123,5 @@ def test_results_of_the_first_release(nearkin):
     assert friends.friends("stranger")["friends"] == []
     with pytest.raises(api.InputError, match="has no item recommendations"):
         friends.for_user(1)
-    with pytest.raises(api.InputError, match="Only item and friend recommendations can be served"):
+    with pytest.raises(api.InputError, match="Only recommendations and split tests can be served"):
         api.open(FOLDER / "groups")

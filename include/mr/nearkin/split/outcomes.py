@@ -1,7 +1,7 @@
 """What each arm has earned on each day of a test, and what that shows, in a sentence."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -40,15 +40,16 @@ def compare(
     by_arm = [Sums(arm.percent / 100, *theirs) for arm, *theirs in zip(arms, *sums, strict=True)]
     outcomes = []
     for number, (arm, size) in enumerate(zip(arms, users.tolist(), strict=True)):
-        interval, lift = [], None
+        outcome = Outcome(arm.label, measure, size, float(totals[number] / size) if size else None)
         if number and size and users[0]:
             found, error = map(float, difference(by_arm[number], by_arm[0], len(assigned)))
             # Where all users are alike, as before the first order, what is left of the error is rounding.
             if error > 1e-12 * abs(limited).max():
-                interval = [found + side * reach(days, len(arms) - 1) * error for side in (0, -1, 1)]
-                lift = [round(float(one * users[0] / bases[0]), 4) for one in interval] if bases[0] > 0 else None
-        mean = float(totals[number] / size) if size else None
-        outcomes.append(Outcome(arm.label, measure, size, mean, *(interval or [None] * 3), lift))
+                low, high = (found + side * reach(days, len(arms) - 1) * error for side in (-1, 1))
+                base = float(bases[0] / users[0])
+                lift = [round(one / base, 4) for one in (found, low, high)] if base > 0 else None
+                outcome = replace(outcome, difference=found, low=low, high=high, lift=lift)
+        outcomes.append(outcome)
     return outcomes
 
 

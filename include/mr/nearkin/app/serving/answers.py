@@ -28,7 +28,16 @@ class Answers:
     def __init__(self, result: Result) -> None:
         self.manifest = result.manifest
         self._stamp = {"day": self.manifest.day, "published": self.manifest.published}
-        self._top: int = self.manifest.settings["top"]
+        self.settings = self.manifest.settings
+        """Those by which its lists were made."""
+
+    @property
+    def _top(self) -> int:
+        return int(self.settings["top"])
+
+    def is_of(self, result: Result) -> bool:
+        """Whether loading that result would give the same answers."""
+        return result.manifest == self.manifest
 
     def sold(self) -> Sold:
         """Its items, by which a catalogue's column of ids is found."""

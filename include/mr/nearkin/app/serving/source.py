@@ -8,6 +8,7 @@ from nearkin.app.serving.erasures import Erasures
 from nearkin.app.serving.feed import Feed, FeedError, HeldCatalogue, require_half
 from nearkin.app.serving.friend_answers import FriendAnswers
 from nearkin.app.serving.items.item_answers import ItemAnswers
+from nearkin.app.serving.split_answers import SplitAnswers
 from nearkin.errors import InputError, NearkinError
 from nearkin.results.output import Output
 from nearkin.results.result import Result
@@ -49,7 +50,7 @@ class Source:
         before = served = self.served
         try:
             result = Result.open(self.folder, self._day)
-            if result.manifest != served.published.manifest:
+            if not served.published.is_of(result):
                 erasures, published = served.erasures.noted(), self._load(result)
                 answers = (
                     published.with_catalogue(served.catalogue, is_outdated=True) if served.catalogue else published
@@ -72,7 +73,7 @@ class Source:
             return served
         published = served.published
         try:
-            catalogue = self._feed.read_if_changed(published.manifest.settings, published.sold(), anyway=is_new)
+            catalogue = self._feed.read_if_changed(published.settings, published.sold(), anyway=is_new)
             if catalogue is None:
                 return served
             if served.catalogue and not served.is_outdated:
@@ -93,7 +94,9 @@ class Source:
                 answers = ItemAnswers(result, self._signals)
             case "friend_recommendations":
                 answers = FriendAnswers(result)
+            case "split_test":
+                answers = SplitAnswers(result, self._signals)
             case _:
-                raise InputError(f"{result.output} holds {kind}. Only item and friend recommendations can be served.")
+                raise InputError(f"{result.output} holds {kind}. Only recommendations and split tests can be served.")
         kept: Answers = self._keep(answers)
         return kept

@@ -66,7 +66,7 @@ class Gather(Job[int]):
                     columns = [typed(column, kind) for column, kind in zip(columns, schema.types, strict=False)]
                     table.write(*columns, _repeated(arm.label, len(columns[0])))
                     task.count("RECOMMENDATIONS", len(columns[0]))
-                    task.count("USERS_WITH_LIST", np.count_nonzero(to_numpy(columns[1]) == 1))
+                    task.count("USERS_WITH_LIST", (to_numpy(columns[1]) == 1).sum())
         schema = table_schema(arm=pa.string(), rank=pa.int32(), item=item_type)
         with task.create_part(POPULAR_ITEMS) as part, TableWriter(part, schema, keys=["item"]) as table:
             ranks = np.arange(1, len(popular) + 1, dtype=np.int32)

@@ -46,6 +46,11 @@ class Unknown(NamedTuple):
     items: list[str]
     events: list[str]
 
+    def named(self) -> dict[str, list[str]]:
+        """As the fields of an answer, which has them only if there are any."""
+        fields = {"unknown_items": self.items, "unknown_events": list(dict.fromkeys(self.events))}
+        return {name: texts for name, texts in fields.items() if texts}
+
 
 class HistoryMaker:
     def __init__(self, items: ItemIndex, traits: Traits, timezone: str) -> None:

@@ -29,6 +29,7 @@ from nearkin.items.ranker.published import PublishedModel
 from nearkin.items.strangers import serves_strangers
 from nearkin.items.tables import BOUGHT_TOGETHER, NEIGHBOURS, SHELF_LISTS, SIMILAR_ITEMS, UNSERVED
 from nearkin.kernels.sparse import Rows, beside
+from nearkin.ranking.popular import Popular, by_popularity
 from nearkin.results.result import Result
 
 _REQUESTS_AT_ONCE = 256
@@ -141,6 +142,27 @@ class ItemAnswers(Answers):
                 answers.update(zip(some, self._live([requests[place] for place in some], kind), strict=True))
         return [answers[place] for place in range(len(requests))]
 
+    def bestsellers(self, request: Request, banned: Array, had: Array) -> Answer:
+        """Popular items alone, under the rules. The arrays are the user's items, as positions among those ``sold``."""
+        selection, end, user = self._offer.selection(request.shelf, request.only), request.end(self._top), request.user
+        is_listless = user is not None and self._lists.span(user) is None
+        if is_listless and (not self._serves_strangers or self._unserved.find(str(user)) is not None):
+            return self._answer([], [])
+        histories, unknowns = self._histories.batch([request], [None])
+        queries, fillers = Queries(histories, self._traits), selection.fillers
+        if request.among is not None:
+            given = np.sort(self._given([request], unknowns, None).columns)
+            given = given[by_popularity(self._items.shares[given])]
+            fillers = selection.rules.fillers(Popular(given, self._items.shares[given]))
+        own_banned, own_had = (Rows.of_ones(np.array([0, len(items)]), items) for items in (banned, had))
+        kept_out, owned = beside([own_banned, queries.banned, queries.excluded]), beside([own_had, queries.had])
+        listed = selection.rules.filled(Rows.empty(1), fillers, end, self._items.scored_count, kept_out, owned)
+        items = listed.columns[request.offset :].tolist()
+        answer = self._answer(items, [0.0] * len(items))
+        if request.reasons:
+            self._explain(answer, [None] * len(items))
+        return answer | unknowns[0].named()
+
     def similar(self, request: ItemRequest) -> Answer:
         rules = self._offer.selection(request.shelf, request.only).rules
         return {**self._stamp, "items": self._related.similar(request, self._neighbours, rules)}
@@ -210,10 +232,7 @@ class ItemAnswers(Answers):
             answers.append(answer := self._answer(items[page], scores[page]))
             if kind.explains:
                 self._explain(answer, listed.reasons[page])
-            if unknown.items:
-                answer["unknown_items"] = unknown.items
-            if unknown.events:
-                answer["unknown_events"] = list(dict.fromkeys(unknown.events))
+            answer.update(unknown.named())
             if published and (request.events or request.among or request.reasons or stop - start < end):
                 answer["limited"] = self.refusal or _NO_HISTORIES
         return answers

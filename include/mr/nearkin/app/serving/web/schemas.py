@@ -36,6 +36,7 @@ class Recommended(Scored):
 class Recommendations(Stamped):
     fallback: bool = Field(description="Whether the whole list is of popular items, as for an unknown user.")
     items: list[Recommended]
+    arm: str | None = Field(None, description="Only in a split test: the user's arm, or null if there is no user.")
     unknown_items: list[str] = Field([], description="Those of the events or of among that the result doesn't know.")
     unknown_events: list[str] = Field([], description="Kinds of event that the run didn't read, and that are skipped.")
     limited: str | None = Field(None, description="Why only the user's published list could be used.")

@@ -121,3 +121,19 @@ def test_hindsight_gives_users_a_baseline_an_interval_and_the_value(nearkin, tmp
 def test_a_value_that_can_not_be_read_is_refused(nearkin, tmp_path, row, value, cause):
     source = write_rows(tmp_path / "in.csv", [row], ("user", "items", *ORDERS[2:]))
     assert cause in nearkin.refuses("evaluate", source, "--columns", "user=1,item=2,time=3", "--value", value)
+
+
+def test_each_item_of_a_nested_order_has_its_own_value(nearkin, tmp_path):
+    lines = [
+        {
+            "customer_id": user,
+            "date": f"2024-03-0{day}",
+            "total": 7,
+            "items": [{"sku": "a", "price": 5}, {"sku": "b", "price": 2}],
+        }
+        for day in (1, 2)
+        for user in (11, 12, 15)
+    ]
+    (source := tmp_path / "orders.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    assert "worth 21.00" in nearkin("evaluate", source, "--keep-owned", "--value", "items.price").out
+    assert "several items" in nearkin.refuses("evaluate", source, "--keep-owned", "--value", "total")

@@ -138,15 +138,21 @@ def test_only_the_goal_is_asked_and_the_report_says_so(nearkin, evaluate, tmp_pa
     assert (found["question"], found["users"]) == ("days", len({user for user, _ in wanted}))
 
 
-def test_the_gate_asks_what_evaluate_asks_and_counts_only_the_goal(nearkin, evaluate, tmp_path):
-    rows = shoppers(60)
-    expected = evaluate(rows, "--predict", "next", "--fallback", header=EVENTS)
+@pytest.mark.parametrize(("question", "words"), [("days", "each purchase among"), ("next", "each next purchase among")])
+def test_the_gate_asks_what_evaluate_asks_and_counts_only_the_goal(nearkin, evaluate, tmp_path, question, words):
+    rows, options = shoppers(60), ("--predict", question, "--fallback", "--keep-owned")
+    expected = evaluate(rows, *options, header=EVENTS)
+    assert (
+        words in nearkin("recommend", tmp_path / "in.csv", *options, "--output", tmp_path / "out", "--min-ndcg", 0).err
+    )
+    report = json.loads(next((tmp_path / "out").glob("_manifest*.json")).read_text())["stages"]["quality_gate"][
+        "reported"
+    ]
+    assert report == expected
     cut = sorted(row[3] for row in rows)[-round(len(rows) / 10)]
-    assert 0 < expected["steps"] <= sum(row[2] == "purchase" and row[3] >= cut for row in rows)
-    options = "--output", tmp_path / "out", "--predict", "next", "--fallback", "--min-ndcg", 0
-    assert "each next purchase among" in nearkin("recommend", tmp_path / "in.csv", *options).err
-    manifest = json.loads(next((tmp_path / "out").glob("_manifest*.json")).read_text())
-    assert manifest["stages"]["quality_gate"]["reported"] == expected
+    buyers = [user for user, _, event, time in rows if event == "purchase" and time >= cut]
+    assert report["users"] == len(set(buyers)) < len({row[0] for row in rows if row[3] >= cut})
+    assert report.get("steps") == (len(buyers) if question == "next" else None)
 
 
 def test_the_ranker_is_measured_as_live_answers_rank_and_under_the_rules(nearkin, evaluate, tmp_path):

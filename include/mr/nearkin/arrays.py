@@ -49,8 +49,16 @@ def narrow_floats(values: Array) -> Array:
 def offsets_of(lengths: Array) -> Array:
     """Where each of consecutive runs with these lengths starts, and where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
     return offsets
+
+
+def run_starts(values: Array) -> Array:
+    """Marks each value that differs from the one before it, and the first."""
+    starts = np.empty(len(values), np.bool_)
+    starts[:1] = True
+    np.not_equal(values[1:], values[:-1], out=starts[1:])
+    return starts
 
 
 def chunk_ranges(sizes: Array) -> list[tuple[int, int]]:

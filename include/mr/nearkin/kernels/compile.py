@@ -11,6 +11,8 @@ from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 
+from nearkin.arrays import read_only
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 compiled: list[str] = []
@@ -18,25 +20,46 @@ compiled: list[str] = []
 
 _C_ORDER, _FORTRAN_ORDER, _WRITEABLE = 0x1, 0x2, 0x400
 _NUMBERS = int, float, np.number, np.bool_, type(None)
+_ARRAY = np.ndarray
 _translating = Lock()
 
 
 class Kernel:
     """A function, with its machine code for each set of argument types that it has been called with."""
 
-    def __init__(self, function: Callable[..., Any], role: Literal["kernel", "inlined", "intrinsic"]) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        role: Literal["kernel", "inlined", "intrinsic"],
+        written: tuple[str, ...] | None = None,
+    ) -> None:
         update_wrapper(self, function)
         self._function, self._role = cast(FunctionType, function), role
         self._linked: dict[Hashable, Callable[..., Any]] = {}
-        self._linking = Lock()
+        self._by_flags: dict[Hashable, Callable[..., Any]] = {}
+        self._written, self._linking = written, Lock()
 
     def __call__(self, *arguments: Any) -> Any:
+        # A lone query makes a hundred calls, so arrays are told apart by what is quickest to read.
+        key = tuple(
+            [(one.dtype, one.ndim, one.flags.num) if type(one) is _ARRAY else _type_of(one) for one in arguments]
+        )
+        if (code := self._by_flags.get(key)) is None:
+            code = self._by_flags[key] = self._code_for(arguments)
+        return code(*arguments)
+
+    def _code_for(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        if self._written is not None:
+            named = zip(self._function.__code__.co_varnames, arguments, strict=False)
+            arguments = tuple(
+                read_only(one) if isinstance(one, np.ndarray) and name not in self._written else one
+                for name, one in named
+            )
         types = tuple(map(_type_of, arguments))
-        if types not in self._linked:
-            with self._linking:
-                if types not in self._linked:
-                    self._linked[types] = self._link(types, arguments)
-        return self._linked[types](*arguments)
+        with self._linking:
+            if types not in self._linked:
+                self._linked[types] = self._link(types, arguments)
+        return self._linked[types]
 
     @cached_property
     def _globals(self) -> dict[str, Any]:
@@ -115,6 +138,11 @@ def _definition(value: Any) -> str:
 
 def kernel(function: Function) -> Function:
     return cast(Function, Kernel(function, "kernel"))
+
+
+def kernel_writing(*written: str) -> Callable[[Function], Function]:
+    """A kernel that writes to no other arrays. It compiles once, whether or not the others are read-only."""
+    return lambda function: cast(Any, Kernel(function, "kernel", written))
 
 
 def inlined(function: Function) -> Function:

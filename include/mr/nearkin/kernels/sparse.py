@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import Array, chunk_ranges, offsets_of, read_only
-from nearkin.kernels.compile import kernel
+from nearkin.kernels.compile import kernel_writing
 from nearkin.kernels.grouping import rows_and_ranks, transpose
 from nearkin.kernels.intrinsics import prefetch
 from nearkin.kernels.selection import RANK_SORT_LIMIT, list_reaching, outranks, rank_few, settle_ranks
@@ -25,6 +25,7 @@ _UNTOUCHED = np.uint64(1 << 63)
 _AHEAD, _REACH = 4, 512
 # Sorting this many entries more than are kept costs less than dropping them first.
 _SPARE = 40
+_flat = np.ascontiguousarray
 
 
 class Rows(NamedTuple):
@@ -70,17 +71,15 @@ class Rows(NamedTuple):
 
     def spread(self, by_row: Array) -> Array:
         """A value for each row, as one for each entry."""
-        return np.repeat(by_row, self.lengths)
+        return np.asarray(by_row).repeat(self.offsets[1:] - self.offsets[:-1])
 
     def sums(self) -> Array:
-        offsets, _, values = uniform(self)
+        offsets, _, values = _typed(self)
         return _sums(offsets, values)
 
     def extremes(self, extreme: np.ufunc) -> Array:
         """Given ``np.minimum`` or ``np.maximum``: that of each row's values, and 0 for an empty row."""
-        found, filled = np.zeros(self.height, self.values.dtype), self.offsets[1:] > self.offsets[:-1]
-        found[filled] = extreme.reduceat(self.values, self.offsets[:-1][filled])
-        return found
+        return _extremes(_flat(self.offsets, np.int64), _flat(self.values), extreme is np.maximum)
 
     def as_shares(self) -> "Rows":
         """Of each row's sum."""
@@ -99,7 +98,8 @@ class Rows(NamedTuple):
 
     def where(self, kept: Array) -> "Rows":
         """Only the entries marked so."""
-        return Rows(offsets_of(kept)[self.offsets], self.columns[kept], self.values[kept])
+        (entries,) = kept.nonzero()
+        return Rows(entries.searchsorted(self.offsets), self.columns[entries], self.values[entries])
 
     def transposed(self, width: int) -> "Rows":
         """The result's rows are in ascending order of column."""
@@ -120,7 +120,7 @@ def beside(parts: Sequence[Rows]) -> Rows:
 
 def visits(left: Rows, right: Rows) -> Array:
     """How many terms each row of the product sums: its cost, and a bound on its length."""
-    return _visits(*uniform(left)[:2], read_only(right.offsets))
+    return _visits(*_typed(left)[:2], right.offsets)
 
 
 def chunks(costs: Array, width: int) -> Iterator[tuple[int, int]]:
@@ -143,24 +143,24 @@ class Accumulator:
         ``right`` is never copied, so it may be memory-mapped, with narrower columns and values. If it has no
         values, they are all 1. ``costs`` are their ``visits``, if those are known.
         """
-        left, right = uniform(left), Rows(*map(read_only, right))
-        costs = visits(left, right) if costs is None else costs.astype(np.int64)
-        return Rows(*_multiply(*left, *right, costs, self._sums))
+        typed = _typed(left)
+        costs = _visits(*typed[:2], right.offsets) if costs is None else costs.astype(np.int64)
+        return Rows(*_multiply(*typed, *right, costs, self._sums))
 
     def add(self, parts: Sequence[Rows], weights: Sequence[float] | None = None) -> Rows:
         """The weighted sum of parts of one height, added in their order. A column that repeats is summed too."""
         count, height = len(parts), parts[0].height
         picks = np.arange(count * height, dtype=np.uint32).reshape(count, height).T.reshape(-1)
         left = Rows(np.arange(height + 1) * count, picks, np.tile(weights or [1.0] * count, height))
-        return self.multiply(left, uniform(Rows.stack(parts)))
+        return self.multiply(left, Rows(*_typed(Rows.stack(parts))))
 
     def plus(self, rows: Rows, few: Rows) -> Rows:
         """The same sum of two parts, in which no column repeats. It is quicker if the second has few entries."""
-        return Rows(*_plus(*uniform(rows), *uniform(few), self._sums))
+        return Rows(*_plus(*_typed(rows), *_typed(few), self._sums))
 
     def look_up(self, rows: Rows, wanted: Rows) -> Array:
         """The value in ``rows`` at each entry of ``wanted``, or 0."""
-        return _look_up(*uniform(rows), *uniform(wanted)[:2], self._sums)
+        return _look_up(*_typed(rows), *_places(wanted), self._sums)
 
     def largest(
         self, rows: Rows, keep: int, least: float = ABOVE_ZERO, without: Rows | None = None, *, ranked: bool = True
@@ -170,17 +170,36 @@ class Accumulator:
         NaN is never kept, nor is a column of the same row of ``without``. If they needn't be ``ranked``, only the last
         of a full row is in its place.
         """
-        banned = uniform(Rows.empty(rows.height) if without is None else without)
-        return Rows(*_largest(*uniform(rows), *banned[:2], min(keep, self.width), float(least), ranked, self._marks))
+        banned = _places(Rows.empty(rows.height) if without is None else without)
+        return Rows(*_largest(*_typed(rows), *banned, min(keep, self.width), float(least), ranked, self._marks))
 
 
 def uniform(rows: Rows) -> Rows:
     """One type for each array, so that a kernel compiles once."""
-    kinds = np.int64, np.uint32, np.float64
-    return Rows(*map(read_only, map(np.ascontiguousarray, rows, kinds)))
+    return Rows(*map(read_only, _typed(rows)))
 
 
-@kernel
+def _typed(rows: Rows) -> tuple[Array, Array, Array]:
+    return _flat(rows[0], np.int64), _flat(rows[1], np.uint32), _flat(rows[2], np.float64)
+
+
+def _places(rows: Rows) -> tuple[Array, Array]:
+    return _flat(rows[0], np.int64), _flat(rows[1], np.uint32)
+
+
+@kernel_writing()
+def _extremes(offsets: Array, values: Array, largest: bool) -> Array:
+    found = np.zeros(len(offsets) - 1, values.dtype)
+    for row in range(len(found)):
+        for entry in range(offsets[row], offsets[row + 1]):
+            value = values[entry]
+            # As in numpy, a NaN wins.
+            if entry == offsets[row] or (value > found[row] if largest else value < found[row]) or value != value:
+                found[row] = value
+    return found
+
+
+@kernel_writing()
 def _sums(offsets: Array, values: Array) -> Array:
     totals = np.empty(len(offsets) - 1)
     for row in range(len(totals)):
@@ -191,7 +210,7 @@ def _sums(offsets: Array, values: Array) -> Array:
     return totals
 
 
-@kernel
+@kernel_writing()
 def _visits(offsets: Array, columns: Array, right_offsets: Array) -> Array:
     totals = np.zeros(len(offsets) - 1, np.int64)
     for row in range(len(totals)):
@@ -200,7 +219,7 @@ def _visits(offsets: Array, columns: Array, right_offsets: Array) -> Array:
     return totals
 
 
-@kernel
+@kernel_writing("sums")
 def _multiply(
     offsets: Array,
     picks: Array,
@@ -253,7 +272,7 @@ def _multiply(
     return ends, columns[:size], values[:size]
 
 
-@kernel
+@kernel_writing("sums")
 def _plus(
     offsets: Array, columns: Array, values: Array, few_offsets: Array, few: Array, extras: Array, sums: Array
 ) -> tuple[Array, Array, Array]:
@@ -276,7 +295,7 @@ def _plus(
     return ends, all_columns[:size], totals[:size]
 
 
-@kernel
+@kernel_writing("sums")
 def _look_up(offsets: Array, columns: Array, values: Array, wanted_offsets: Array, wanted: Array, sums: Array) -> Array:
     found = np.empty(len(wanted))
     for row in range(len(offsets) - 1):
@@ -289,7 +308,7 @@ def _look_up(offsets: Array, columns: Array, values: Array, wanted_offsets: Arra
     return found
 
 
-@kernel
+@kernel_writing("marks")
 def _largest(
     offsets: Array,
     columns: Array,

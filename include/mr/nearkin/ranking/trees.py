@@ -12,10 +12,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearkin.arrays import Array, offsets_of, read_only
+from nearkin.arrays import Array, offsets_of
 from nearkin.contract.block import Block
 from nearkin.formats.matching import text_array
-from nearkin.kernels.compile import inlined, kernel
+from nearkin.kernels.compile import inlined, kernel_writing
 from nearkin.ranking.candidates import signal_of
 
 LEAVES = 32
@@ -110,7 +110,7 @@ class Trees:
         if len(features) != len(self.names):
             raise ValueError("the trees were learned from other features")
         arrays = features, *self._bins, self.features, self.firsts, self.skips, by_leaf
-        return _sum_leaves(*(read_only(np.ascontiguousarray(array)) for array in arrays))
+        return _sum_leaves(*map(np.ascontiguousarray, arrays))
 
     @cached_property
     def _bins(self) -> tuple[Array, Array, Array]:
@@ -145,7 +145,7 @@ def _count_exceeded(values: Array, edges: Array, counts: Array, bins: Array) -> 
         bins[row] = counts[row]
 
 
-@kernel
+@kernel_writing()
 def _sum_leaves(
     rows: Array,
     edges: Array,

@@ -59,7 +59,7 @@ class Histories(NamedTuple):
 
     @property
     def lengths(self) -> Array:
-        return np.diff(self.offsets)
+        return self.by_item(self.items).lengths
 
     def by_item(self, values: Array) -> Rows:
         """A value for each entry, as rows whose columns are the items. A column may repeat."""

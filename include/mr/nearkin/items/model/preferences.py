@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from nearkin.arrays import Array, read_only
+from nearkin.arrays import Array, read_only, run_starts
 from nearkin.contract.block import Block
 from nearkin.items.model.definition import Model
 from nearkin.items.model.vectors import in_item_order
@@ -41,9 +41,9 @@ def steps_back(offsets: Array, times: Array) -> Array:
 
     So rows of one time have no order among them.
     """
-    owners = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    owners = np.arange(len(offsets) - 1).repeat(offsets[1:] - offsets[:-1])
     order = np.lexsort((times, owners))
-    ranks = np.cumsum(np.diff(times[order], prepend=0) != 0)
+    ranks = run_starts(times[order]).cumsum()
     steps = np.empty(len(times), np.float32)
     steps[order] = ranks[offsets[1:][owners] - 1] - ranks
     return steps

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from nearkin.arrays import Array, offsets_of
+from nearkin.arrays import Array, offsets_of, run_starts
 from nearkin.ingest.events.kinds import EventKinds
 from nearkin.items.model.histories import EARLIER, EXCLUDED, Histories
 from nearkin.kernels.repeats import NO_MARKS, merge_repeats
@@ -68,11 +68,11 @@ class Queries:
     def _merge(self) -> None:
         rows = self.rows
         events = self.traits.events
-        self._owners = np.repeat(np.arange(self.count), rows.lengths)
+        self._owners = np.arange(self.count).repeat(rows.lengths)
         cells = self._owners << 32 | rows.items
-        order = np.argsort(cells, kind="stable")
-        is_last = np.append(np.diff(cells[order]) != 0, True)[: len(order)]
-        entries = (np.cumsum(is_last) - is_last).astype(np.uint32)
+        order = cells.argsort(kind="stable")
+        is_last = run_starts(cells[order][::-1])[::-1]
+        entries = (is_last.cumsum() - is_last).astype(np.uint32)
         self._last_rows = order[is_last]
         self._entry_of_row = np.empty(len(order), np.int64)
         self._entry_of_row[order] = entries
@@ -90,7 +90,7 @@ class Queries:
     @cached_property
     def row_steps(self) -> Array:
         """For each of ``rows``: how many steps the history has after it."""
-        numbers = np.cumsum(np.diff(self.rows.times, prepend=0) != 0)
+        numbers = run_starts(self.rows.times).cumsum()
         steps: Array = (numbers[self.rows.offsets[1:][self._owners] - 1] - numbers).astype(np.float32)
         return steps
 

@@ -15,7 +15,7 @@ _PRIOR_RATINGS = 5
 def _above_usual(queries: Queries) -> Rows:
     """How far each rating lies above its user's mean, on a scale that tames huge ones."""
     ratings = queries.ratings.with_values(np.arcsinh(queries.ratings.values, dtype=np.float64))
-    return ratings.with_values(ratings.values - ratings.spread(ratings.sums() / ratings.lengths.clip(1)))
+    return ratings.with_values(ratings.values - ratings.spread(ratings.sums() / np.maximum(ratings.lengths, 1)))
 
 
 class Liking(ItemSignal):

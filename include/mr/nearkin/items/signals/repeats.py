@@ -1,10 +1,11 @@
 """What a user buys again, and in what rhythm."""
 
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from nearkin.arrays import Array, offsets_of
+from nearkin.arrays import Array, offsets_of, run_starts
 from nearkin.items.model.preferences import DAY, steps_back
 from nearkin.items.model.queries import Queries, Traits
 from nearkin.items.signals.signal import ItemSignal, Tables, Training
@@ -32,7 +33,17 @@ class _Habits(NamedTuple):
     """Further features, by name."""
 
 
+_known: WeakKeyDictionary[Queries, _Habits] = WeakKeyDictionary()
+
+
 def _habits(queries: Queries) -> _Habits:
+    """Worked out once for a batch, though its scores, features and reasons all need them."""
+    if (habits := _known.get(queries)) is None:
+        habits = _known[queries] = _find_habits(queries)
+    return habits
+
+
+def _find_habits(queries: Queries) -> _Habits:
     """From the rows with a goal's event. Without times, each row counts as a day of its own."""
     now, rows = queries.traits.now, queries.rows.by_item(queries.rows.times)
     rows = rows.where(queries.traits.events.is_goal[queries.rows.events])
@@ -41,10 +52,10 @@ def _habits(queries: Queries) -> _Habits:
     visits = steps_back(rows.offsets, -ages)
     order = np.lexsort((rows.columns, owners))
     owners, items, ages, visits = owners[order], rows.columns[order], ages[order], visits[order]
-    is_first = (np.diff(owners, prepend=-1) != 0) | (np.diff(items, prepend=items[:1]) != 0)
-    counted = is_first | (np.diff(ages, prepend=0) != 0) | (now is None)
-    pairs, firsts = np.cumsum(is_first) - 1, np.flatnonzero(is_first)
-    lasts = np.append(firsts[1:], len(pairs))[: len(firsts)] - 1
+    is_first = run_starts(owners) | run_starts(items)
+    counted = is_first | run_starts(ages) | (now is None)
+    pairs, firsts = is_first.cumsum() - 1, is_first.nonzero()[0]
+    lasts = run_starts(pairs[::-1])[::-1].nonzero()[0]
 
     def total(values: Array | float) -> Array:
         return np.bincount(pairs, counted * values, len(firsts))
@@ -59,7 +70,7 @@ def _habits(queries: Queries) -> _Habits:
             "age": ages[firsts] + 1,
         }
     had = Rows(offsets_of(np.bincount(owners[firsts], minlength=rows.height)), items[firsts], days)
-    return _Habits(had, days, (ages[firsts] - ages[lasts]) / (days - 1).clip(1), ages[lasts] + 1.0, more)
+    return _Habits(had, days, (ages[firsts] - ages[lasts]) / np.maximum(days - 1, 1), ages[lasts] + 1.0, more)
 
 
 class Repeats(ItemSignal):
@@ -96,14 +107,16 @@ class Repeats(ItemSignal):
             usual = self.tables["gap"][habits.items.columns]
             own |= habits.more | {"idle": habits.idle, "gap": habits.gaps}
             own |= {
-                "due": habits.idle * (habits.gaps > 0) / habits.gaps.clip(1),
-                "due for others": habits.idle / usual.clip(1),
+                "due": habits.idle * (habits.gaps > 0) / np.maximum(habits.gaps, 1),
+                "due for others": habits.idle / np.maximum(usual, 1),
             }
-        features = {
-            name: self.accumulator.look_up(habits.items.with_values(one), candidates) for name, one in own.items()
-        }
+        # Column 0 is for the candidates that the user hasn't had.
+        table = np.zeros((len(own), len(habits.days) + 1))
+        table[:, 1:] = list(own.values())
+        places = self.accumulator.look_up(habits.items.with_values(np.arange(1.0, table.shape[1])), candidates)
+        features = dict(zip(own, table.take(places.astype(np.int64), axis=1), strict=True))
         features["amount"] = self.accumulator.look_up(queries.ratings, candidates)
-        features["user's repeats"] = candidates.spread(habits.items.sums() / habits.items.lengths.clip(1))
+        features["user's repeats"] = candidates.spread(habits.items.sums() / np.maximum(habits.items.lengths, 1))
         return features | {
             f"item's {name}": self.tables[name][candidates.columns] for name in ("repeaters", "repeats", "gap")
         }

@@ -12,7 +12,7 @@ from nearkin.arrays import Array, read_only, to_arrow
 from nearkin.items.model.queries import Queries
 from nearkin.items.signals.signal import ItemSignal, Tables, Training
 from nearkin.kernels.chance import hash_ids, mixed
-from nearkin.kernels.compile import kernel
+from nearkin.kernels.compile import kernel, kernel_writing
 from nearkin.kernels.sparse import Rows
 from nearkin.ranking.popular import by_popularity
 
@@ -50,9 +50,7 @@ class Taste(ItemSignal):
 
         def along(had: Rows) -> tuple[Array, Array]:
             weights = had.values.astype(np.float32)
-            return _along(
-                read_only(had.offsets), places[had.columns], weights, directions, read_only(candidates.offsets), wanted
-            )
+            return _along(had.offsets, places[had.columns], weights, directions, candidates.offsets, wanted)
 
         had = queries.items
         pasts = (
@@ -61,9 +59,9 @@ class Taste(ItemSignal):
         features = {}
         for name, past in pasts.items():
             products, norms = along(past)
-            features[name] = products / candidates.spread(norms.clip(1e-20))
+            features[name] = products / candidates.spread(np.maximum(norms, 1e-20))
         smoothed = along(had.with_values((lengths * scales)[places[had.columns]]))[0]
-        smoothed *= lengths[wanted] / scales[wanted].clip(1e-20)
+        smoothed *= lengths[wanted] / np.maximum(scales[wanted], 1e-20)
         return features | {"smoothed": smoothed, "length": lengths[wanted]}
 
 
@@ -146,7 +144,7 @@ def _add_products(offsets: Array, items: Array, vectors: Array, product: Array) 
                 product[item, axis] += total[axis]
 
 
-@kernel
+@kernel_writing()
 def _along(
     offsets: Array, items: Array, weights: Array, vectors: Array, candidate_offsets: Array, candidates: Array
 ) -> tuple[Array, Array]:

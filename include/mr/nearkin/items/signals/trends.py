@@ -71,10 +71,11 @@ class Trends(ItemSignal):
                 "age",
                 "idle",
             ]
-        features = {name: self.tables[name][candidates.columns] for name in names}
+        items = candidates.columns.astype(np.intp)
+        features = {name: self.tables[name][items] for name in names}
         usual = queries.items.with_values(
-            np.log(self.tables["users"][queries.items.columns].clip(1))
-        ).sums() / queries.items.lengths.clip(1)
+            np.log(np.maximum(self.tables["users"][queries.items.columns], 1))
+        ).sums() / np.maximum(queries.items.lengths, 1)
         return features | {"over the user's usual": np.log1p(features["users"]) - candidates.spread(usual)}
 
     def reasons(self, queries: Queries, listed: Rows) -> Reasons:

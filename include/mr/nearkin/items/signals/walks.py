@@ -2,6 +2,8 @@
 
 from typing import ClassVar
 
+import numpy as np
+
 from nearkin.arrays import Array
 from nearkin.items.model.definition import RP3BETA, Model
 from nearkin.items.model.queries import Queries
@@ -43,7 +45,7 @@ class Walks(ItemSignal):
         return {
             "closest": matches.largest,
             "leads": matches.sums,
-            "leads share": matches.sums / candidates.spread(queries.items.lengths.clip(1)),
+            "leads share": matches.sums / candidates.spread(np.maximum(queries.items.lengths, 1)),
         }
 
     def reasons(self, queries: Queries, listed: Rows) -> Reasons:

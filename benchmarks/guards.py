@@ -21,6 +21,7 @@ from benchmarks.measure import PUBLIC_DATA, SCRATCH
 from benchmarks.networks import growing
 from nearkin.app.pipelines import PIPELINES
 from nearkin.app.running import run_pipeline
+from nearkin.errors import InputError
 from nearkin.runs.guards import GuardError
 from nearkin.runs.rollback import roll_back
 
@@ -167,6 +168,11 @@ def _night(replay: Replay, values: dict[str, Any], *, is_planted: bool) -> tuple
     except GuardError as error:
         if not is_planted:
             run_pipeline(pipeline, pipeline.settings.parse(values | {"force": True}))
+        return "refused", str(error)
+    except InputError as error:
+        if not is_planted:
+            raise
+        print(f"{values['day']}: refused before any guard. {error}", file=sys.stderr)
         return "refused", str(error)
     if is_planted and pipeline.contents:
         roll_back(result.output, pipeline.contents)

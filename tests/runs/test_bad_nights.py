@@ -89,6 +89,11 @@ def test_a_refused_day_vouches_for_no_id_and_a_forced_one_does(shop):
     assert shop.flags(8, renamed(orders(8), users=1000)) == ""
 
 
+def test_a_good_night_says_that_it_holds_a_refused_days_rows(shop):
+    shop.refusal(6, renamed(orders(6), users=1000))
+    assert f"400 rows of input before {day(7)}, whose ids weren't judged" in shop.flags(7)
+
+
 def test_new_ids_throughout_are_refused_even_by_hand_but_other_input_is_only_flagged(nearkin, tmp_path):
     def run(rows, name="in.csv"):
         return (

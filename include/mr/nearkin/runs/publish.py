@@ -64,6 +64,7 @@ def publish(
 
 
 def _give_way_to_later_request(plan: Plan, old: Manifest, requested: datetime) -> None:
+    """Raises ``SupersededError`` if the published result was asked for after this run was."""
     theirs = datetime.fromisoformat(old.requested or old.published)
     if theirs > requested:
         plan.release()
@@ -81,8 +82,9 @@ def _changes(contents: Contents, result: Result, before: Manifest | None) -> dic
 
 
 def _kept_after(plan: Plan, manifest: Manifest, old: Manifest | None) -> Kept:
+    """The results to keep for rollbacks once ``manifest`` has replaced ``old``."""
     kept = Kept.read(plan.output).with_replaced(old)
-    # So a repeated run pushes no other result out, and a rollback always changes something.
+    # A result with the same tables isn't kept: it would push another out, and a rollback to it would change nothing.
     replaced = [other for other in kept.replaced if other.keys != manifest.keys]
     is_newest = all(day <= (plan.day or "") for day in {*plan.output.days()} - {*future_days(plan.output)})
     return Kept(
@@ -93,6 +95,7 @@ def _kept_after(plan: Plan, manifest: Manifest, old: Manifest | None) -> Kept:
 
 
 def _finished_work(plan: Plan, stage: str) -> Work:
+    """A stage's work. Raises if it is missing or damaged, or if the stage vetoed the result."""
     work = whole_work(plan.output, stage, plan.fingerprints[stage], plan.day)
     if work is None:
         raise InputError(f"The work of {stage} is missing or damaged, so nothing was published. Run it again.")

@@ -1,6 +1,9 @@
 """Guards of an input's newest day, whose faults a long window would hide."""
 
+import math
 from collections.abc import Iterator
+from datetime import date
+from itertools import pairwise
 from statistics import median_low
 
 from nearkin.contract.contents import KnownIds, RecentDays
@@ -66,6 +69,9 @@ def judge_ids(days: RecentDays, day: str, recent: Recent, days_since_result: int
     Only days that a published result covered count as earlier, or a refused day would vouch for the next.
     """
     age = max(1, days_since_result)
+    if age > _usual_gap(recent) and (unjudged := sum(days.rows_by_age[1:age])):
+        said = f"The days since the last result have {counted(unjudged, 'row')} of {days.source} before {day}"
+        yield Finding(RefusedIn.NO_RUN, f"{said}, whose ids weren't judged. If a night was refused, mend its input.")
     for role, ids in days.ids.items():
         usual, usual_rows = (recent.usual(f"known {kind}/{days.source}/{role}") for kind in ("share", "rows"))
         if usual is None or usual_rows is None:
@@ -84,6 +90,12 @@ def judge_ids(days: RecentDays, day: str, recent: Recent, days_since_result: int
             )
         elif known < _STRANGE * expected:
             yield Finding(RefusedIn.NIGHTLY_RUNS, f"{said} Are the ids written in a new way?")
+
+
+def _usual_gap(recent: Recent) -> float:
+    """The most days that lay between two recent results, such as seven under a weekly schedule."""
+    dates = [date.fromisoformat(night.day) for night in recent.nights if night.day]
+    return max(((later - earlier).days for later, earlier in pairwise(dates)), default=math.inf)
 
 
 def _known(ids: KnownIds, least_age: int) -> float:

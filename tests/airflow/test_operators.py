@@ -176,6 +176,18 @@ def test_a_mistake_fails_at_once_and_is_recorded_as_one(root, conf, cause):
     assert SENT == []
 
 
+def test_a_day_before_the_first_of_a_file_a_day_is_not_waited_for(root):
+    (root / "nearkin.toml").write_text(CONFIG.replace('input = "profiles",', 'input = "daily/of-{day}.csv",'))
+    (root / "daily").mkdir()
+    (root / "daily/of-2026-03-01.csv").write_text("id,x\n1,1\n")
+    with pytest.raises(AirflowRescheduleException):
+        Run(root, day="2026-03-02").execute("wait_for_input")
+    run = Run(root, day="2026-02-28")
+    with pytest.raises(AirflowFailException, match="Its days run from 2026-03-01"):
+        run.execute("wait_for_input")
+    assert run.xcom["wait_for_input"][PURPOSE_KEY]["kind"] == "mistake"
+
+
 def test_a_day_before_every_row_of_one_file_is_a_mistake_too(root):
     (root / "orders.csv").write_text("user,item,time\n1,2,2026-03-01 10:00\n2,2,2026-03-01 11:00\n")
     run = Run(root, "shop", day="2025-03-01")

@@ -1,6 +1,8 @@
 """Finds a run's input files, and the days among them."""
 
 import re
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 
@@ -88,6 +90,7 @@ def awaited(settings: JobSettings, locate: Locate) -> list[Location]:
             elif settings.ready == "success" and (entry := location.stat()) and entry.is_folder:
                 location = location if table_in(location, location.entries()) else location / SUCCESS
             if not location.exists():
+                _refuse_before_first(path, settings.day, _days_named_by(path, locate))
                 missing.append(location)
     return missing
 
@@ -107,10 +110,28 @@ def _manifest_of(folder: Location, day: date | None) -> InputFile:
     return InputFile(file, entry.size, entry.version)
 
 
+def _days_named_by(path: str, locate: Locate) -> list[date]:
+    """The days that have a file or folder where the path has its placeholder."""
+    before, has_day, after = path.partition(DAY_PLACEHOLDER)
+    folder, _, start = before.rpartition("/")
+    if not (has_day and folder):
+        return []
+    name = re.compile(re.escape(start) + r"(\d{4}-\d\d-\d\d)" + re.escape(after.partition("/")[0]))
+    days = []
+    for match in filter(None, (name.fullmatch(entry.name) for entry in locate(folder).entries())):
+        with suppress(ValueError):
+            days.append(date.fromisoformat(match[1]))
+    return days
+
+
+def _refuse_before_first(source: str, day: date, days: Collection[date]) -> None:
+    if days and day < min(days):
+        raise BeforeInputError(f"{source} has no input for {day}. Its days run from {min(days)} to {max(days)}.")
+
+
 def _sign_of_day(location: Location, day: date, settings: JobSettings) -> Location:
     days, strays = _day_folders(location, settings.day_pattern)
-    if days and day < min(days):
-        raise BeforeInputError(f"{location} has no input for {day}. Its days run from {min(days)} to {max(days)}.")
+    _refuse_before_first(str(location), day, days)
     entry = location.stat()
     if not days and (strays or (entry and not entry.is_folder)):
         return location

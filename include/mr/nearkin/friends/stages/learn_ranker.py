@@ -18,9 +18,9 @@ from nearkin.ranking.learn_job import learn_trees
 from nearkin.ranking.outside import with_outside
 
 _LEAST_LINKS_FOR_AUTO = 2000
-# These bound the time, and follow from the data alone. Past about 160,000 users, each gets fewer candidates and trees.
+# These bound the time, and follow from the data alone. Past 160,000 users each gets fewer candidates, then trees.
 _ALL_CANDIDATES, _LEAST_CANDIDATES, _MOST_CANDIDATES = 24_000_000, 24, 150
-_LEAST_TREES, _MOST_TREES = 100, 300
+_LEAST_TREES, _MOST_TREES = 100, 200
 _MOST_EXAMPLES, _MOST_USERS = 1_500_000, 30_000
 
 

@@ -16,7 +16,7 @@ from nearkin.results.changes import changes
 from nearkin.results.kept import Kept
 from nearkin.results.manifest import Manifest, StageManifest, TableManifest
 from nearkin.results.result import Result
-from nearkin.runs.guards import earlier_results, judged
+from nearkin.runs.guards import apply_guards, earlier_results
 from nearkin.runs.plan import Plan
 from nearkin.runs.retention import clear_old_results, clear_old_work, future_days, withdraw_future_days
 from nearkin.runs.swap import swaps_of
@@ -52,7 +52,7 @@ def publish(
             last = next(earlier_results(output, plan.day), None)
             manifest = replace(manifest, changes=_changes(contents, Result(output, manifest, folders), last))
             inputs = [RecentDays.of(work.facts[RECENT_DAYS]) for work in works if RECENT_DAYS in work.facts]
-            manifest = judged(plan, contents, Result(output, manifest, folders), last, inputs, scheduled)
+            manifest = apply_guards(plan, contents, Result(output, manifest, folders), last, inputs, scheduled)
         for name, key in manifest.keys.items():
             swaps.offer(key, folders[name])
         swaps.swap_in(manifest, _kept_after(plan, manifest, old))

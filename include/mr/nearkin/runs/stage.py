@@ -39,7 +39,11 @@ IMPORTING = Lock()
 def run_stage(
     plan: Plan, stage: Stage, engine: Engine, progress: Progress, finished: Mapping[str, Work] = MappingProxyType({})
 ) -> Work:
-    """Of work that this process has ``finished``, only the publish checks the pieces again: a year has hundreds."""
+    """Returns a stage's work, which it reuses if that is whole and otherwise computes.
+
+    ``finished`` holds work that this process has just made or checked. Its pieces, of which a year has hundreds, aren't
+    checked again until the publish.
+    """
     if work := reuse_work(plan.output, stage.name, plan.fingerprints[stage.name], plan.day):
         for message in work.manifest.messages:
             progress.tell(message)
@@ -63,6 +67,8 @@ def _rebuild(plan: Plan, stage: Stage, engine: Engine, progress: Progress) -> Wo
 
 
 class _StageRun(Context[JobSettings]):
+    """One execution of a stage: the context that its driver gets, which gathers its files and counters."""
+
     def __init__(
         self, plan: Plan, stage: Stage, engine: Engine, progress: Progress, finished: Mapping[str, Work]
     ) -> None:
@@ -144,6 +150,7 @@ class _StageRun(Context[JobSettings]):
         return self._works[stage]
 
     def _work_of(self, source: Stage) -> Work:
+        """The work of a stage that this one needs. It is computed here if it is on demand, missing or damaged."""
         plan = self._plan
         if source in plan.pipeline.on_demand:
             return run_stage(plan, source, self._engine, WithoutMessages(self._progress), self._finished)
@@ -228,7 +235,7 @@ class _StageRun(Context[JobSettings]):
         return self._pieces[key]
 
     def _check_input_unchanged(self) -> None:
-        """The fingerprint describes the files as they were when the run was planned. One check serves a whole job."""
+        """Raises if an input file has changed since the plan, whose fingerprints describe it as it was then."""
         if self._input_checked:
             return
         self._input_checked = True

@@ -17,7 +17,7 @@ from nearkin.runs.guards.nights import ROWS, Night, Recent, earlier_results
 from nearkin.runs.plan import Plan
 from nearkin.units import counted
 
-__all__ = ["GuardError", "WithdrawnError", "earlier_results", "judged"]
+__all__ = ["GuardError", "WithdrawnError", "apply_guards", "earlier_results"]
 
 _HAS_ERASED = "erased"
 _SWOLLEN_ROWS, _SWOLLEN_GROWTH = 1 / 4, 1.5
@@ -31,7 +31,7 @@ class WithdrawnError(GuardError):
     """A rollback withdrew this very result."""
 
 
-def judged(
+def apply_guards(
     plan: Plan, contents: Contents, result: Result, last: Manifest | None, inputs: Sequence[RecentDays], scheduled: bool
 ) -> Manifest:
     """Returns the result's manifest with its flags and measures, or raises ``GuardError``.

@@ -28,6 +28,8 @@ _FIELDS = {"%Y": r"(?P<year>\d{4})", "%m": r"(?P<month>\d\d?)", "%d": r"(?P<day>
 
 @dataclass
 class Listing:
+    """The files of one path setting, with what their listing found amiss."""
+
     files: list[InputFile] = field(default_factory=list)
     absent_days: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -36,6 +38,7 @@ class Listing:
 
 
 def fill_day(path: str, day: date | None) -> str:
+    """The path with the run's day in place of ``{day}``."""
     if DAY_PLACEHOLDER not in path:
         return path
     if day is None:
@@ -70,9 +73,9 @@ def list_source(settings: JobSettings, name: str, locate: Locate) -> Listing:
 
 
 def awaited(settings: JobSettings, locate: Locate) -> list[Location]:
-    """What must still appear before the run can start. A run with no day waits for nothing.
+    """The paths that must still appear before the run can start.
 
-    Nor does one for a day after today, which its plan will refuse.
+    A run with no day waits for nothing. Nor does one for a day after today, which its plan will refuse.
     """
     if settings.day is None or settings.day > today(settings.timezone):
         return []
@@ -130,6 +133,7 @@ def _refuse_before_first(source: str, day: date, days: Collection[date]) -> None
 
 
 def _sign_of_day(location: Location, day: date, settings: JobSettings) -> Location:
+    """The path whose existence shows that this day's input is complete."""
     days, strays = _day_folders(location, settings.day_pattern)
     _refuse_before_first(str(location), day, days)
     entry = location.stat()
@@ -142,7 +146,7 @@ def _sign_of_day(location: Location, day: date, settings: JobSettings) -> Locati
 
 
 def _is_complete(folder: Location, root: Location) -> bool:
-    """Spark marks only the root of what it partitions. That mark speaks for the files written before it."""
+    """Whether a day's folder has a ``_SUCCESS``, or was written before the one that Spark puts in the root."""
     if (folder / SUCCESS).exists():
         return True
     if (mark := (root / SUCCESS).stat()) is None:
@@ -155,6 +159,7 @@ def _is_complete(folder: Location, root: Location) -> bool:
 def _list_days(
     listing: Listing, location: Location, days: dict[date, Location], source: Source, settings: JobSettings
 ) -> None:
+    """Adds the files of the days up to the run's to the listing, and notes the days that its window lacks."""
     last = settings.day or max(days)
     if last not in days:
         raise InputError(f"{location / last.strftime(settings.day_pattern)} doesn't exist: {last} has no input yet.")

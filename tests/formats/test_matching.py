@@ -11,7 +11,7 @@ from nearkin.contract.inputs import InputFile
 from nearkin.errors import InputError
 from nearkin.formats.columns.id_list import IdList
 from nearkin.formats.digests import Digests, add_digests
-from nearkin.formats.matching import candidates, match_places, matches
+from nearkin.formats.matching import match_places, matches, spellings_of
 from nearkin.friends.inputs import numbers_of
 from nearkin.storage import locate
 from tests.items.reference import write_rows
@@ -43,7 +43,7 @@ def test_every_way_of_asking_finds_the_second_id_alone(tmp_path, listed, column)
         assert listed_in(file).holds(column).tolist() == [False, True]
     assert matches(column, asked).tolist() == [False, True]
     assert match_places(asked, column).tolist() == numbers_of(asked, column).tolist() == [1, 2**32 - 1, 2**32 - 1]
-    typed, rows = candidates(asked, column.type)
+    typed, rows = spellings_of(asked, column.type)
     found = {(value, row) for value, row in zip(typed.to_pylist(), rows, strict=True) if value in column.to_pylist()}
     assert found == {(column[1].as_py(), 0)}
 

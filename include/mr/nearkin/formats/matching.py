@@ -85,7 +85,7 @@ def match_places(ids: pa.Array, among: pa.Array) -> Array:
     return found.view(np.uint32)
 
 
-def candidates(ids: pa.Array, kind: pa.DataType) -> tuple[pa.Array, Array]:
+def spellings_of(ids: pa.Array, kind: pa.DataType) -> tuple[pa.Array, Array]:
     """The ids of that type which these may stand for, and the row that each comes from.
 
     It serves a search by equality or by order. Text has several for a number or a UUID: the ways of writing it.
@@ -109,14 +109,14 @@ def candidates(ids: pa.Array, kind: pa.DataType) -> tuple[pa.Array, Array]:
     return pa.concat_arrays(found), np.concatenate(sources)
 
 
-def typed_candidates(text: str, kind: pa.DataType) -> pa.Array:
+def typed_spellings(text: str, kind: pa.DataType) -> pa.Array:
     """The same for one id that somebody typed, with the spaces around it or without. As it was typed comes first."""
-    return candidates(text_array(dict.fromkeys([text, text.strip()])), kind)[0]
+    return spellings_of(text_array(dict.fromkeys([text, text.strip()])), kind)[0]
 
 
 def parse_id(text: str, kind: pa.DataType) -> pa.Scalar | None:
-    """The likeliest of ``typed_candidates``, or None if there is none."""
-    return next(iter(typed_candidates(text, kind)), None)
+    """The likeliest of ``typed_spellings``, or None if there is none."""
+    return next(iter(typed_spellings(text, kind)), None)
 
 
 def of_type(ids: pa.Array, kind: pa.DataType) -> tuple[pa.Array, Array]:

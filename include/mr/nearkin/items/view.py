@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from nearkin.errors import InputError
 from nearkin.formats.ids import quote_id
-from nearkin.formats.matching import candidates, parse_id, text_array
+from nearkin.formats.matching import parse_id, spellings_of, text_array
 from nearkin.formats.writers.text import ranked_lines, rows_of, tabbed_lines
 from nearkin.items.strangers import is_stranger, items_for_strangers
 from nearkin.items.tables import (
@@ -82,7 +82,7 @@ def titles_of(result: Result, ids: Iterable[str] | None = None) -> dict[Any, str
     if ids is None:
         batches = result.batches(ITEMS, columns)
     else:
-        wanted = candidates(text_array(ids), result.schema(ITEMS).field("item").type)[0]
+        wanted = spellings_of(text_array(ids), result.schema(ITEMS).field("item").type)[0]
         batches = result.rows_with(ITEMS, "item", wanted, columns)
     rows = rows_of(batches, columns)
     return {item: " ".join(title.split()) for item, title in rows if title}

@@ -14,7 +14,7 @@ from nearkin.contract.checksums import checksum
 from nearkin.contract.context import Inspection
 from nearkin.errors import InputError, NearkinError
 from nearkin.formats.ids import spell_id
-from nearkin.formats.matching import keys_of, text_array, typed_candidates
+from nearkin.formats.matching import keys_of, text_array, typed_spellings
 from nearkin.results.current import current_manifest, table_folder
 from nearkin.results.manifest import Manifest
 from nearkin.results.output import Output
@@ -119,7 +119,7 @@ class Result:
     def look_up(self, table: str, column: str, id_text: str) -> pa.Table:
         """The rows with this id. Of several ways to write it, the one that was typed comes first."""
         schema = self.schema(table)
-        spellings = typed_candidates(id_text, schema.field(column).type)
+        spellings = typed_spellings(id_text, schema.field(column).type)
         rows = pa.concat_tables([schema.empty_table(), *self.rows_with(table, column, spellings)])
         return next(filter(len, (rows.filter(pc.equal(rows[column], one)) for one in spellings)), rows)
 
@@ -151,7 +151,7 @@ class Result:
         if user is None:
             return Inspection(works, self.manifest.settings, lambda _: True)
         typed = text_array([user, user.strip()])
-        spellings = {*keys_of(typed).to_pylist(), *typed_candidates(user, pa.string()).to_pylist()}
+        spellings = {*keys_of(typed).to_pylist(), *typed_spellings(user, pa.string()).to_pylist()}
         return Inspection(works, self.manifest.settings, lambda other: spell_id(other) in spellings)
 
     def _versions(self, table: str) -> dict[Location, str]:

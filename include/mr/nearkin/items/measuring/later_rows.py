@@ -19,7 +19,7 @@ from nearkin.contract.settings import JobSettings
 from nearkin.contract.task import Task
 from nearkin.evaluation.metrics import wanted_rows
 from nearkin.formats.columns.id_list import IdList
-from nearkin.formats.matching import as_text, candidates, keys_of, match_places, of_type
+from nearkin.formats.matching import as_text, keys_of, match_places, of_type, spellings_of
 from nearkin.ingest.events.kinds import EventKinds
 from nearkin.items.model.histories import Histories
 from nearkin.items.model.vectors import rated
@@ -203,7 +203,7 @@ class ByLaterUser(Job[RowSource]):
 
 def _forms(ids: pa.Array) -> pa.Array:
     """All the ways of writing these ids, or none if each has only one."""
-    forms = candidates(ids, pa.string())[0]
+    forms = spellings_of(ids, pa.string())[0]
     return forms if len(forms) > len(ids) else forms[:0]
 
 

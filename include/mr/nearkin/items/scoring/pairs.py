@@ -16,7 +16,7 @@ from nearkin.contract.inputs import InputFile
 from nearkin.contract.job import Job, Note
 from nearkin.contract.task import Task
 from nearkin.formats.columns.id_list import IdList
-from nearkin.formats.matching import as_text, candidates, match_places
+from nearkin.formats.matching import as_text, match_places, spellings_of
 from nearkin.items.model.vectors import INDEX, partition_key, vector_files
 from nearkin.items.settings import RecommendSettings
 from nearkin.kernels.numbering import ABSENT, cut_points, distinct, number, positions
@@ -66,7 +66,7 @@ class RoutePairs(Job[PairSource]):
         boundaries = Block.from_bytes(task.side_input(self.index)).arrow("boundaries")
         for listed, items in split.pairs():
             task.heartbeat()
-            users, rows = candidates(listed, boundaries.type)
+            users, rows = spellings_of(listed, boundaries.type)
             if not len(users):
                 continue
             ordered, numbers = number(users)

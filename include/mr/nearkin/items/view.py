@@ -37,6 +37,7 @@ _FIGURES = {
 
 
 def select(result: Result, selection: Selection) -> Selected:
+    """The name of the table that ``show`` prints, and the rows of it that were asked for."""
     table = selection.table or ("recommendations" if selection.item is None else "similar_items")
     if selection.user is None and selection.item is None:
         return table, result.batches(table)
@@ -75,7 +76,7 @@ def _served(result: Result, user: str, tell: Callable[[str], None]) -> pa.Table:
 
 
 def titles_of(result: Result, ids: Iterable[str] | None = None) -> dict[Any, str]:
-    """Of these items, or of all, each on one line. Empty if the run had no catalogue."""
+    """The titles of these items, or of all, each on one line. Empty if the run had no catalogue."""
     if ITEMS not in result.manifest.tables or TITLE not in result.manifest.tables[ITEMS].columns:
         return {}
     columns = ["item", TITLE]
@@ -89,11 +90,12 @@ def titles_of(result: Result, ids: Iterable[str] | None = None) -> dict[Any, str
 
 
 def titled(item: Any, titles: dict[Any, str]) -> str:
+    """An item's title with its id in brackets, or only the id if it has no title."""
     return f"{titles[item]} [{quote_id(item)}]" if item in titles else quote_id(item)
 
 
 def titled_lines(result: Result, table: str, batches: Iterable[pa.Table]) -> Iterator[str]:
-    """For people: a line an item, under a heading for each list."""
+    """The rows for people to read: a line an item, under a heading for each list. With no titles, ``text_lines``."""
     titles = titles_of(result) if table in (*_OWNERS, POPULAR_ITEMS) else {}
     if not titles:
         yield from text_lines(table, batches)
@@ -114,6 +116,7 @@ def titled_lines(result: Result, table: str, batches: Iterable[pa.Table]) -> Ite
 
 
 def text_lines(table: str, batches: Iterable[pa.Table]) -> Iterator[str]:
+    """The rows with ids only: a line a list for ranked tables, and otherwise a line a row, between tabs."""
     if table in _LISTS:
         return ranked_lines(batches, *_LISTS[table])
     return (line for batch in batches for line in tabbed_lines([batch], batch.column_names))

@@ -26,7 +26,10 @@ _BY_LEAF = ("features", "thresholds", "firsts", "skips", "values")
 
 @dataclass(frozen=True)
 class Trees:
-    """Arrays with a row a tree. A test comes after those above it. Tests that a tree lacks skip no leaves."""
+    """Boosted trees, as arrays with a row a tree.
+
+    A test comes after those above it. Tests that a tree lacks skip no leaves.
+    """
 
     names: list[str]
     """Of the features that it tests. A matrix of features has a row for each of them."""
@@ -45,7 +48,7 @@ class Trees:
 
     @classmethod
     def of(cls, roots: Sequence[Mapping[str, Any]], features: Sequence[str]) -> Self:
-        """From the trees that LightGBM dumps, and the names of the features that it was given."""
+        """Convert the trees that LightGBM dumps. ``features`` are the names of those that it was given."""
         shape, tested = (len(roots), LEAVES), sorted({feature for root in roots for feature in _tested(root)}) or [0]
         signals = list(dict.fromkeys(signal_of(features[feature]) for feature in tested))
         trees = cls(
@@ -60,7 +63,7 @@ class Trees:
         )
 
         def walk(tree: int, node: Mapping[str, Any], first: int, steps: Array) -> int:
-            """Returns one past the node's last leaf."""
+            """Fill in a node and all below it, with leaves from ``first``. Returns one past its last leaf."""
             if "leaf_value" in node:
                 trees.steps[tree, first], trees.values[tree, first] = steps, node["leaf_value"]
                 return first + 1
@@ -99,7 +102,10 @@ class Trees:
         return scores
 
     def contributions(self, features: Array) -> Array:
-        """For each candidate, a column a signal. With the score of a typical candidate, they add up to its score."""
+        """What each signal added to each candidate's score: (candidates, ``signals``).
+
+        With the score of a typical candidate, a row adds up to that candidate's score.
+        """
         steps = self._sums(features, self.steps)
         moved = steps.sum(axis=1, keepdims=True)
         typical = np.exp(self.values[:, 0].sum() - self.steps[:, 0].sum())
@@ -107,6 +113,7 @@ class Trees:
         return parts
 
     def _sums(self, features: Array, by_leaf: Array) -> Array:
+        """For each candidate, the sum over the trees of its leaf's row of ``by_leaf``: (trees, leaves, width)."""
         if len(features) != len(self.names):
             raise ValueError("the trees were learned from other features")
         arrays = features, *self._bins, self.features, self.firsts, self.skips, by_leaf
@@ -126,6 +133,7 @@ class Trees:
 
 
 def _tested(node: Mapping[str, Any]) -> list[int]:
+    """The features that a dumped node, and all below it, test."""
     if "leaf_value" in node:
         return []
     return [node["split_feature"], *_tested(node["left_child"]), *_tested(node["right_child"])]
@@ -137,6 +145,7 @@ def _value(node: Mapping[str, Any]) -> float:
 
 @inlined
 def _count_exceeded(values: Array, edges: Array, counts: Array, bins: Array) -> None:
+    """Write into ``bins`` how many of the ``edges`` each value exceeds. ``counts`` is scratch space."""
     counts[:] = 0
     for edge in edges:
         for row in range(len(values)):
@@ -156,6 +165,7 @@ def _sum_leaves(
     skips: Array,
     by_leaf: Array,
 ) -> Array:
+    """The kernel of ``Trees._sums``. ``rows`` has a row a feature."""
     width = by_leaf.shape[2]
     sums, counts = np.zeros((rows.shape[1], width)), np.empty(_ROWS_AT_ONCE, np.int32)
     bins, leaves = np.empty((len(edge_offsets) - 1, _ROWS_AT_ONCE), np.uint8), np.empty(_ROWS_AT_ONCE, np.uint8)

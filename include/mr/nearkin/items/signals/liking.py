@@ -19,12 +19,15 @@ def _above_usual(queries: Queries) -> Rows:
 
 
 class Liking(ItemSignal):
+    """How far above their usual people rated the candidate, and the user rated its neighbours."""
+
     name = "ratings"
     phrases = ("how much people liked it, and items like it", "a favourite of those who had it")
     matrices = WALKS
 
     @classmethod
     def fit(cls, training: Training) -> Tables:
+        """Each item's mean rating above its users' usual, shrunk toward 0, and whether ratings vary at all."""
         sums, counts = np.zeros(training.traits.item_count), np.full(training.traits.item_count, float(_PRIOR_RATINGS))
         for ratings in map(_above_usual, training.partitions()):
             np.add.at(sums, ratings.columns, ratings.values)

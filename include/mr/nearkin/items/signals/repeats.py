@@ -37,7 +37,7 @@ _known: WeakKeyDictionary[Queries, _Habits] = WeakKeyDictionary()
 
 
 def _habits(queries: Queries) -> _Habits:
-    """Worked out once for a batch, though its scores, features and reasons all need them."""
+    """Each query's habits, from its rows with a goal's event. Without times, each row counts as a day of its own."""
     if (habits := _known.get(queries)) is None:
         habits = _known[queries] = _find_habits(queries)
     return habits
@@ -74,6 +74,8 @@ def _find_habits(queries: Queries) -> _Habits:
 
 
 class Repeats(ItemSignal):
+    """How often and how lately the user had the candidate, and whether it is due again."""
+
     name = "repeats"
     phrases = ("whether the user has bought it", "bought before", "bought often", "due again")
 
@@ -83,6 +85,7 @@ class Repeats(ItemSignal):
 
     @classmethod
     def fit(cls, training: Training) -> Tables:
+        """For each item: the share of its buyers who came back, their repeats a buyer, and their mean gap in days."""
         buyers, again, days, gaps = np.zeros((4, training.traits.item_count))
         for queries in training.partitions():
             habits = _habits(queries)

@@ -25,11 +25,14 @@ _AXES_AT_ONCE = 64
 
 
 class Taste(ItemSignal):
+    """How well a candidate's vector of tastes agrees with those of the user's items. It nominates nothing."""
+
     name = "taste"
     phrases = ("how it suits the user's taste",)
 
     @classmethod
     def fit(cls, training: Training) -> Tables:
+        """Find a vector for each of the most popular items by subspace iteration. All others share a zero vector."""
         counts = np.zeros(training.traits.item_count)
         for _, items in training.items_had():
             np.add.at(counts, items, 1.0)
@@ -103,6 +106,7 @@ def _orthonormal(vectors: Array) -> Array:
 
 @kernel
 def _column_products(vectors: Array) -> Array:
+    """The dot product of every column with every other: (dimensions, dimensions)."""
     products = np.zeros((DIMENSIONS, DIMENSIONS))
     for row in range(len(vectors)):
         values = vectors[row].astype(np.float64)
@@ -115,6 +119,7 @@ def _column_products(vectors: Array) -> Array:
 
 @kernel
 def _turned(vectors: Array, turn: Array) -> Array:
+    """The matrix product of ``vectors`` and ``turn``, summed in a fixed order."""
     turned = np.zeros_like(vectors)
     for row in range(len(vectors)):
         for one in range(DIMENSIONS):
@@ -126,6 +131,7 @@ def _turned(vectors: Array, turn: Array) -> Array:
 
 @kernel
 def _add_products(offsets: Array, items: Array, vectors: Array, product: Array) -> None:
+    """Add each user's mean of ``vectors`` to the row of ``product`` of each of that user's items."""
     total = np.empty(_AXES_AT_ONCE, np.float32)
     for user in range(len(offsets) - 1):
         entries = range(np.uint64(offsets[user]), np.uint64(offsets[user + 1]))

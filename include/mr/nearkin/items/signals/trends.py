@@ -17,11 +17,14 @@ _RISING = 1.5
 
 
 class Trends(ItemSignal):
+    """How many users a candidate has, and whether that is rising. It nominates the items popular lately."""
+
     name = "popularity"
     phrases = ("how popular it is", "popular", "rising this week")
 
     @classmethod
     def fit(cls, training: Training) -> Tables:
+        """Each item's count of users and, with times, its decayed counts, their ratios, its age and its idle days."""
         now, count = training.traits.now, training.traits.item_count
         tables = {
             name: np.zeros(count) for name in ("users", *(f"{days} days" for days in _HALF_LIVES if now is not None))

@@ -17,11 +17,13 @@ _SECOND_STARTS = 20
 
 
 def hop(scores: Rows, neighbours: Rows, accumulator: Accumulator, starts: int = _SECOND_STARTS) -> Rows:
-    """Where the best few of the scores lead in their turn."""
+    """One more step of a walk: the neighbours of each row's best ``starts`` items, weighted by their scores."""
     return accumulator.multiply(accumulator.largest(scores, starts), neighbours)
 
 
 class Walks(ItemSignal):
+    """Scores candidates by random walks from the user's items, and by their cosine with those."""
+
     name = "neighbours"
     phrases = ("what people with the same items chose", "chosen by people who had {}")
     matrices: ClassVar = {**WALKS, "cosine": Model(similarity="cosine", weight="binary")}

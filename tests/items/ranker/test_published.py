@@ -25,7 +25,7 @@ def published(nearkin, tmp_path_factory):
     folder = tmp_path_factory.mktemp("published")
     source, catalogue = write_rows(folder / "in/rows", ROWS, EVENTS), write_catalogue(folder / "in/items.csv")
     options = "--catalogue", catalogue, "--predict", "next", "--keep-owned", "--day", DAY, "--window-days", 16
-    barred = "--exclude", write_rows(folder / "in/barred", [(1, 6), (1, 11), (777, 3)], ["user", "item"])
+    barred = "--exclude", write_rows(folder / "in/barred", [(1, 66), (1, 96), (777, 3)], ["user", "item"])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("nearkin.ranking.learning.ROUNDS", 40)
         nearkin("recommend", source, "--output", folder / "out", *RANKING, *options, *barred, "--partitions", 3)
@@ -110,6 +110,14 @@ class Successor(ItemSignal):
     def reasons(self, queries, listed):
         return Reasons.naming(listed.spread(queries.last.with_values(queries.last.columns).extremes(np.maximum)))
 
+class Stray(Successor):
+    def scores(self, queries):
+        return {"next": Scores(queries.last._replace(columns=queries.last.columns + 10**6), 5)}
+
+class Short(Successor):
+    def features(self, queries, candidates):
+        return {"one": np.ones(1)}
+
 STEP = 1
 """
 
@@ -143,6 +151,8 @@ def test_a_signal_from_outside_is_learned_explained_and_never_imported_unasked(n
         "shop_signals": "as MODULE:CLASS",
         "no_such_package:Signal": "no package or module 'no_such_package'",
         "shop_signals:Other": "Can't load the signal",
+        "shop_signals:Stray": "scores only for numbers that exist",
+        "shop_signals:Short": "a value for each candidate",
         "shop_signals:Rows": "must be a subclass of nearkin.signals.ItemSignal",
     }.items():
         assert cause in nearkin.refuses(*run, name)

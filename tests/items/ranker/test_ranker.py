@@ -69,7 +69,7 @@ def test_it_knows_what_is_due_again(nearkin, recommend):
     output = recommend(rows, keep_owned=True, repeats="sum", **RANKED)
     leading = {(user, item) for user, rank, item, _ in both_tables(output)[0] if rank <= 2}
     assert np.mean([pair in leading for pair in due.items()]) > 0.9
-    assert "due again" in reasons(nearkin, output, 3)
+    assert "due again" in nearkin("explain", output, "--user", 3, "--item", due[3]).out
 
 
 def test_the_catalogue_lets_an_unsold_item_be_recommended(nearkin, recommend, tmp_path):
@@ -107,7 +107,15 @@ def test_it_learns_that_a_cart_says_more_than_a_view(nearkin, tmp_path):
 
 def test_without_times_it_uses_no_signal_of_time(recommend):
     output = recommend(tasteful(4), **RANKED)
-    assert set(report(output)["signals"]) == {"model", "neighbours", "taste", "popularity", "ratings", "activity"}
+    assert set(report(output)["signals"]) == {
+        "model",
+        "neighbours",
+        "taste",
+        "popularity",
+        "ratings",
+        "activity",
+        "similar visits",
+    }
     assert np.mean([item % 6 == user % 6 for user, item in firsts(output).items()]) > 0.9
 
 

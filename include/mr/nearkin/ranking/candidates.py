@@ -13,6 +13,7 @@ Features = dict[str, Array]
 """A value for each candidate, by a name of the form ``signal: feature``."""
 
 _RANKS_KNOWN = 30
+_TIE = 1e-9
 
 
 def signal_of(feature: str) -> str:
@@ -61,6 +62,11 @@ class Examination(Generic[Batch]):
         for scores, nominees, _ in sources:
             reached |= scores.lengths > nominees * depth
         return reached
+
+    def tie_breaks(self, candidates: Rows) -> Array:
+        """Factors just above 1, by which the first source's best lead among candidates that the trees score alike."""
+        best = next(iter(self._leaders.values()))
+        return 1 + self.accumulator.look_up(best.with_values(_TIE / best.ranks), candidates)
 
     def features(self, candidates: Rows, wanted: Collection[str] | None = None) -> Features:
         """All features, or at least the ``wanted`` ones."""

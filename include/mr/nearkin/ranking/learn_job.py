@@ -13,12 +13,11 @@ from nearkin.contract.settings import JobSettings
 from nearkin.contract.task import Task
 from nearkin.errors import InputError
 from nearkin.ranking.examples import EXAMPLES
-from nearkin.ranking.learning import Examples, Learned, learn
+from nearkin.ranking.learning import Examples, Learned, bytes_needed, learn
 from nearkin.storage import Location
 
 TREES = "trees"
 LEAST_QUERIES, LEAST_QUERIES_FOR_AUTO = 20, 350
-_COPIES = 2.5
 _FEW_EXAMPLES = 150_000
 """With fewer, the trees are learned again once they are checked, from the checked users too."""
 _STANDARD_ERRORS = 2
@@ -39,35 +38,37 @@ class Learn(Job[None]):
     def splits(self) -> list[None]:
         return [None]
 
-    def map(self, split: None, task: Task) -> Note:
-        width, size = len(self.features), sum(entry.size for file in self.to_learn if (entry := file.stat()))
-        self.budget.require(
-            size * _COPIES, "Learning the ranker", alone=True, remedy="Raise --memory, or give --ranker none."
-        )
-        examples = Examples.joined([block for file in self.to_learn for block in Block.read_all(file.view())], width)
+    def side_inputs(self) -> list[Location]:
+        return self.to_learn
 
-        def learned(examples: Examples, first: float, share: float) -> Learned:
+    def map(self, split: None, task: Task) -> Note:
+        width = len(self.features)
+        blocks = (block for file in self.to_learn for block in Block.read_all(task.side_input(file)))
+        examples = [Examples.from_block(block, width) for block in blocks]
+        count, remedy = sum(len(part.hits) for part in examples), "Raise --memory, or give --ranker none."
+        self.budget.require(bytes_needed(count, width), "Learning the ranker", alone=True, remedy=remedy)
+
+        def learned(examples: list[Examples], first: float, share: float) -> Learned:
             def advance(done: float) -> None:
                 task.heartbeat()
                 task.advance(first + share * done)
 
             return learn(examples, self.features, task.threads, advance, self.rounds)
 
-        twice = len(examples.hits) < _FEW_EXAMPLES
+        twice = count < _FEW_EXAMPLES
         trees, gains = learned(examples, 0, 0.5 if twice else 1)
         ndcgs, more, seen = [np.empty((2, 0))], [], 0
         for check in (
-            Examples.joined([block], width) for file in self.to_check for block in Block.read_all(file.view())
+            Examples.from_block(block, width) for file in self.to_check for block in Block.read_all(file.view())
         ):
             ndcgs.append(np.stack([check.ndcg(trees, self.features), check.plain]))
-            more += [check.thinned(seen).to_block()] * twice
+            more += [check.thinned(seen)] if twice else []
             seen += len(check.hits)
         if more:
-            examples = Examples.joined([examples.to_block(), *more], width)
-            trees, gains = learned(examples, 0.5, 0.5)
+            trees, gains = learned([*examples, *more], 0.5, 0.5)
         task.save(self.file, trees.to_block())
         ranked, plain = np.concatenate(ndcgs, axis=1)
-        task.count("EXAMPLES", len(examples.hits))
+        task.count("EXAMPLES", count + sum(len(part.hits) for part in more))
         task.count("FEATURES", width)
         task.count("TREES", len(trees.values))
         task.count("USERS_CHECKED", len(ranked))

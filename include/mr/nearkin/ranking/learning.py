@@ -20,6 +20,7 @@ _MISSES_KEPT = 0.3
 _EXAMPLES_A_THREAD = 30_000
 ROUNDS = 200
 _LEARNING_RATE = 0.06
+_BINNED_FROM = 30_000
 _FEW_EXAMPLES = 60_000
 _FOR_FEW = {"num_leaves": 12, "extra_trees": True, "learning_rate": 0.04}
 """Small trees with thresholds drawn at random. They fit less noise, and their lists change less from night to night."""
@@ -30,6 +31,7 @@ _RECIPE = {
     "feature_fraction": 0.4,
     "lambda_l2": 20,
     "max_bin": 63,
+    "bin_construct_sample_cnt": _BINNED_FROM,
     "lambdarank_truncation_level": 20,
     "use_missing": False,
     # With these, the trees don't depend on the number of threads.
@@ -91,9 +93,9 @@ class Examples:
         return Block(**{name: values.ravel() for name, values in vars(self).items()})
 
     @classmethod
-    def joined(cls, blocks: Sequence[Block], width: int) -> Self:
-        """The examples of several blocks as one. ``width`` is the number of features."""
-        lengths, hits, features, wanted, plain = Block.concatenate(blocks, *cls.__dataclass_fields__)
+    def from_block(cls, block: Block, width: int) -> Self:
+        """Its arrays stay where they are, which may be a mapped file."""
+        lengths, hits, features, wanted, plain = (block[name] for name in cls.__dataclass_fields__)
         return cls(lengths, hits, features.reshape(len(hits), width), wanted, plain)
 
     def ndcg(self, trees: Trees, names: Sequence[str]) -> Array:
@@ -115,8 +117,13 @@ class Learned(NamedTuple):
     """Each signal's share of all that the trees' tests gained, the largest first."""
 
 
+def bytes_needed(count: int, width: int) -> int:
+    """To learn from that many candidates: a byte a feature, their gradients, and a sample to cut features by."""
+    return count * (width + 40) + min(count, _BINNED_FROM) * width * 12
+
+
 def learn(
-    examples: Examples,
+    examples: Sequence[Examples],
     names: Sequence[str],
     threads: int,
     advance: Callable[[float], None],
@@ -127,12 +134,14 @@ def learn(
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     import lightgbm
 
-    threads = min(threads, len(examples.hits) // _EXAMPLES_A_THREAD + 1)
+    parts = [part for part in examples if len(part.hits)]
+    hits, lengths = np.concatenate([part.hits for part in parts]), np.concatenate([part.lengths for part in parts])
+    threads = min(threads, len(hits) // _EXAMPLES_A_THREAD + 1)
 
     rounds = rounds or ROUNDS
     recipe = _RECIPE | {"num_threads": threads, "learning_rate": _LEARNING_RATE * ROUNDS / rounds}
-    recipe |= _FOR_FEW if len(examples.hits) < _FEW_EXAMPLES else {}
-    data = lightgbm.Dataset(examples.features, examples.hits, group=examples.lengths, params=recipe)
+    recipe |= _FOR_FEW if len(hits) < _FEW_EXAMPLES else {}
+    data = lightgbm.Dataset([part.features for part in parts], hits, group=lengths, params=recipe)
     booster = lightgbm.train(recipe, data, rounds, callbacks=[lambda state: advance(state.iteration / rounds)])
     trees = Trees.of([tree["tree_structure"] for tree in booster.dump_model()["tree_info"]], names)
     gains, by_signal = booster.feature_importance("gain"), dict.fromkeys(map(signal_of, names), 0.0)

@@ -120,6 +120,7 @@ class Ranked(Generic[Batch]):
         features = as_matrix(found, names, len(candidates.columns))
         scores = self._trees.scores(features)
         factors = np.ones(len(scores)) if self._priors is None else self._priors.take(candidates.columns)
+        scores = scores * examination.tie_breaks(candidates)
         if ceilings is not None:
             boosted = scores * factors * (1 if limits.boosts is None else limits.boosts.take(candidates.columns))
             highest = candidates.with_values(boosted).extremes(np.maximum)

@@ -35,6 +35,10 @@ class FriendQueries(Batch):
     """A record for every user of the network, with a field ``signal: name`` for each number of ``standing``."""
     _measured: list[tuple[Rows, dict[str, Features]]] = field(default_factory=list)
 
+    @property
+    def count(self) -> int:
+        return len(self.users)
+
     @cached_property
     def near(self) -> Rows:
         """Who is two links away: 1 / √(friend count), summed over the mutual friends who aren't hubs."""

@@ -1,4 +1,4 @@
-"""What was chosen in the past visits that are most like this one."""
+"""What was chosen in the past visits that are most like this one. Without times, a whole history is one visit."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -12,8 +12,8 @@ from nearkin.kernels.sparse import Accumulator, Rows
 from nearkin.ranking.signal import Reasons, Scores
 
 _VISITS_AN_ITEM = 300
-_ITEMS_A_QUERY = 10
-_ITEMS_A_VISIT = 50
+_ITEMS_A_QUERY = 100
+_ITEMS_A_VISIT = 200
 _NEAREST = 100
 
 
@@ -30,12 +30,16 @@ class _Index(NamedTuple):
 
 class SimilarVisits(ItemSignal):
     name = "similar visits"
-    phrases = ("what visits like this one chose", "chosen in visits like this one")
+    phrases = (
+        "what those with a like history chose",
+        "chosen in visits like this one",
+        "chosen by the most similar users",
+    )
     reads_latest = True
 
     @classmethod
     def applies(cls, traits: Traits) -> bool:
-        return traits.question == "next"
+        return traits.question == "next" or traits.now is None
 
     @cached_property
     def _index(self) -> _Index:
@@ -61,4 +65,4 @@ class SimilarVisits(ItemSignal):
         }
 
     def reasons(self, queries: Queries, listed: Rows) -> Reasons:
-        return Reasons.plain(self.accumulator.look_up(self.scores(queries)["near"].rows, listed) > 0)
+        return Reasons.plain(np.full(len(listed.columns), 2 if self.traits.now is None else 1))

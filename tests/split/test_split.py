@@ -15,6 +15,8 @@ from nearkin.results.result import Result
 from nearkin.storage import locate
 from tests.serving import served
 
+pytest_plugins = ["tests.buckets"]
+
 FIRST, SINCE, DAYS = date(2026, 3, 1), "2026-03-11", ("2026-03-19", "2026-03-20")
 RULES = "--catalogue", "catalogue.csv", "--only", "stock>0", "--at-most", "brand=2", "--top", 4
 VALUE = "--since", SINCE, "--value", "quantity*price"
@@ -200,12 +202,12 @@ def test_someone_erased_from_the_test_or_from_an_arm_stays_out(split, nearkin, t
     arms, own = ("old=popular:50", f"new={tmp_path}/own:50"), ("recommend", "orders.csv", "--output", tmp_path / "own")
     nearkin(*own)
     split("--orders", "orders.csv", *VALUE, arms=arms)
-    assert is_in(first) == [True] * 3
+    assert is_in(first) + is_in(second) == [True] * 6
     for user, folder in ((first, split.output), (second, tmp_path / "own")):
         (tmp_path / "leavers").write_text(f"{user}\n")
         said = nearkin("erase", folder, "--users", tmp_path / "leavers").err
-    assert is_in(first) == [False] * 3
-    assert f"the split test in {split.output}" in said
+        assert is_in(user) == [False] * 3
+    assert "out of reach" not in said
     nearkin(*own)
     split("--orders", "orders.csv", *VALUE, arms=arms)
     assert is_in(first) + is_in(second) == [False] * 6
@@ -273,3 +275,13 @@ def test_workers_serve_a_test_under_a_newer_catalogue(split, executable, tmp_pat
         for user in range(60):
             answer = client.get("/recommendations", params={"user": user}).json()
             assert (answer["arm"], answer["day"], 2 in items_of(answer)) == (arm_of(user), DAYS[0], False)
+
+
+def test_a_test_in_a_bucket_reads_arms_there_and_in_a_folder(split, nearkin, bucket):
+    nearkin("recommend", "orders.csv", "--similarity", "cosine", "--top", 3, "--day", DAYS[1], "--output", bucket / "b")
+    split("--day", DAYS[1])
+    arms = "--arm", "old=a:50", "--arm", f"new={bucket}/b:50"
+    nearkin("split", "spring", *arms, "--day", DAYS[1], "--output", bucket / "test")
+    expected, live = lists(split.output), api.open(str(bucket / "test"))
+    assert lists(bucket / "test") == expected
+    assert [items_of(live.for_user(user)) for user in range(1, 9)] == [expected[user] for user in range(1, 9)]

@@ -8,7 +8,7 @@ from nearkin.app.experiments import Experiments
 from nearkin.app.pipelines import PIPELINES
 from nearkin.contract.contents import Contents
 from nearkin.errors import InputError
-from nearkin.results.export_log import logged_exports
+from nearkin.results.export_log import COPIED_INTO, logged_exports
 from nearkin.results.output import Output
 from nearkin.storage import Location
 
@@ -59,6 +59,13 @@ def experiments_of(config: Config, pipeline: str) -> list[Output]:
     experiments = Experiments(config, pipeline)
     outputs = (Output(experiments.output(name)) for name in experiments.names())
     return [output for output in outputs if output.kind() is not None]
+
+
+def copies_of(outputs: list[Output], config: Config) -> list[Output]:
+    """The other outputs that have copied their rows, as a split test does those of its arms."""
+    targets = (target for output in outputs for target in logged_exports(output) if target.startswith(COPIED_INTO))
+    found = (Output(config.locate(target.removeprefix(COPIED_INTO))) for target in targets)
+    return [output for output in dict.fromkeys(found) if output.kind()]
 
 
 def exports_of(outputs: list[Output], config: Config, pipeline: str | None) -> list[str]:

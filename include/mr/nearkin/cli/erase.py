@@ -30,7 +30,8 @@ def erase(
     pipeline: ResultPipelineOption = None,
 ) -> None:
     """Remove people from every result and all work of an output, and from its later runs. It can't be undone."""
-    from nearkin.app.outputs import contents_of, experiments_around, experiments_of, exports_of, pipeline_of
+    from nearkin.app.outputs import contents_of, copies_of, experiments_around, experiments_of, exports_of, pipeline_of
+    from nearkin.results.export_log import COPIED_INTO
     from nearkin.results.output import Output
     from nearkin.runs import erasure
 
@@ -49,6 +50,7 @@ def erase(
         outputs[0].require_own()
         experiments, possible_experiments = experiments_around(outputs[0], site)
         outputs += experiments
+    outputs = list(dict.fromkeys([*outputs, *copies_of(outputs, site)]))
     found: set[str] = set()
     for output, contents in [(output, contents_of(output)) for output in outputs]:
         erased = erasure.erase(output, contents, ids)
@@ -62,7 +64,8 @@ def erase(
     if possible_experiments:
         heading = "These experiments were not erased. If they are this output's, give --config and --pipeline:"
         tell(listed(heading, list(map(str, possible_experiments))))
-    if exports := exports_of(outputs, site, pipeline):
+    reached = {f"{COPIED_INTO}{output}" for output in outputs}
+    if exports := [target for target in exports_of(outputs, site, pipeline) if target not in reached]:
         tell(listed("These exports are out of reach. Export to them again, or delete them:", exports))
     tell("The input, logs and any other copies are unchanged.")
     if missed:

@@ -6,6 +6,8 @@ from contextlib import suppress
 from nearkin.results.output import Output
 
 _FOLDER = "_exports"
+COPIED_INTO = "the results in "
+"""Begins a target that is another output, such as a split test. An erasure does reach that one."""
 
 
 def log_export(output: Output, target: str) -> None:

@@ -19,7 +19,7 @@ from nearkin.formats.writers.parquet import TableWriter, table_schema
 from nearkin.items.strangers import items_for_strangers, serves_strangers
 from nearkin.items.tables import ITEMS, POPULAR_ITEMS, TITLE
 from nearkin.kernels.sparse import Rows
-from nearkin.results.export_log import log_export
+from nearkin.results.export_log import COPIED_INTO, log_export
 from nearkin.results.result import Result
 from nearkin.split.arms import Division
 from nearkin.split.popular import Bestsellers
@@ -141,7 +141,7 @@ def run(context: Context[SplitSettings]) -> None:
     popular = [result for arm, result in zip(division.arms, results, strict=True) if arm.is_popular]
     bestsellers = Bestsellers.of(popular[0], context.locate) if popular else None
     for result in results:
-        log_export(result.output, f"the split test in {context.output}, on which you can run nearkin erase too")
+        log_export(result.output, f"{COPIED_INTO}{context.output.resolved()}")
     assigned = context.work("assign").file(ASSIGNED)
     context.run(Gather(division, results, bestsellers, assigned, context.files("drop_users")), on_driver=True)
 

@@ -86,6 +86,8 @@ def assert_same_result(ours, theirs):
     for table, made in theirs.manifest.tables.items():
         if table == "plots":
             assert ours.manifest.tables[table].parts == made.parts
+        elif table == "model":
+            assert ours.view(table, "trees") == theirs.view(table, "trees")
         else:
             assert ours.read(table).equals(theirs.read(table)), table
     assert ours.manifest.counters == theirs.manifest.counters

@@ -2,7 +2,18 @@ import json
 
 from tests.items.measuring.test_steps import CLICKS, visits
 from tests.items.model.reference import tasteful
+from tests.items.ranker.shops import EVENTS, shoppers, write_catalogue
 from tests.items.reference import write_rows
+
+PARITY = """
+from nearkin.signals import ItemSignal
+
+class Parity(ItemSignal):
+    name, phrases = "parity", ("whether it is odd",)
+
+    def features(self, queries, candidates):
+        return {"odd": candidates.columns % 2}
+"""
 
 
 def test_a_blended_and_filtered_model_gives_the_local_engines_rows(on_both_engines, tmp_path):
@@ -17,10 +28,16 @@ def test_a_blended_and_filtered_model_gives_the_local_engines_rows(on_both_engin
 def test_the_ranker_and_baskets_give_the_local_engines_rows(on_both_engines, each_job_once, tmp_path, monkeypatch):
     # So few that one fold is enough: each costs a dozen jobs.
     monkeypatch.setattr("nearkin.items.stages.learn_ranker.MOST_QUERIES", 200)
-    rows = [(user, item, time, f"{user}-{item % 2}") for user, item, _, time in tasteful(1, days=20)]
-    orders = write_rows(tmp_path / "orders.csv", rows, ["user", "item", "time", "basket"])
-    catalogue = write_rows(tmp_path / "items.csv", [(item, f"t{item % 6}") for item in range(125)], ["item", "tag"])
-    _, yarn = on_both_engines("recommend", orders, "--catalogue", catalogue, "--ranker", "trees", "--keep-owned")
+    (tmp_path / "shop").mkdir()
+    (tmp_path / "shop/__init__.py").touch()
+    (tmp_path / "shop/signals.py").write_text(PARITY)
+    monkeypatch.syspath_prepend(tmp_path)
+    rows = [(*row, f"{row[0]}-{row[1] % 2}") for row in shoppers()]
+    orders = write_rows(tmp_path / "orders.csv", rows, [*EVENTS, "basket"])
+    catalogue = write_catalogue(tmp_path / "items.csv")
+    ranking = "--ranker", "trees", "--keep-owned", "--predict", "next", "--signal", "shop.signals:Parity"
+    _, yarn = on_both_engines("recommend", orders, "--catalogue", catalogue, *ranking, "--min-baskets", 1)
+    assert {"parity", "conversion", "hops"} <= yarn.manifest.stages["learn_ranker"].reported["signals"].keys()
     assert yarn.manifest.counters["learn_ranker"]["FOLDS"] == 1
     assert len(yarn.read("reasons")) > len(yarn.read("recommendations")) == 3000
     assert len(yarn.read("bought_together"))

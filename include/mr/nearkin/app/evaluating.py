@@ -32,6 +32,7 @@ _LAYOUT = {
     "events",
     "goal",
     "value",
+    "returns",
     "where",
     "header",
     "encoding",

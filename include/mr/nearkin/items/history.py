@@ -82,6 +82,8 @@ def _from_input(result: Result, user: pa.Scalar, locate: Locate) -> History:
     saved = result.manifest.settings
     if saved.get("table"):
         raise cannot_explain(result, "its input was a database's table")
+    if saved.get("returns"):
+        raise cannot_explain(result, "only that work had set its returns against its purchases")
     reading = {
         name: saved[name] for name in saved.keys() & EventSettings.model_fields.keys() - {"database", "connection"}
     }

@@ -1,4 +1,4 @@
-"""Settles repeated ratings."""
+"""Settles repeated ratings, and what returns undo."""
 
 import numpy as np
 
@@ -53,3 +53,24 @@ def merge_repeats(
             entry += np.uint64(1)
         offsets[user + 1] = kept
     return int(kept)
+
+
+def taken_back(offsets: Array, items: Array, times: Array | None, is_goal: Array, is_return: Array) -> Array:
+    """Marks the rows of some users that whole returns undo. Of rows with one time, the one that stands later is later.
+
+    Of an item that was bought again after its last return, those are the returns and the purchases before it. Of any
+    other returned item they are all the rows but that return, which then stands as a rejection.
+    """
+    is_undone = np.zeros(len(items), np.bool_)
+    if not is_return.any():
+        return is_undone
+    cells = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets)) << 32 | items
+    rows = np.flatnonzero(np.isin(cells, cells[is_return]))
+    rows = rows if times is None else rows[np.argsort(times[rows], kind="stable")]
+    pairs, places = np.unique(cells[rows], return_inverse=True)[1], np.arange(len(rows))
+    last_goal, last_return = np.full((2, pairs.max() + 1), -1)
+    np.maximum.at(last_goal, pairs[is_goal[rows]], places[is_goal[rows]])
+    np.maximum.at(last_return, pairs[is_return[rows]], places[is_return[rows]])
+    is_earlier_sale = (is_goal | is_return)[rows] & (places <= last_return[pairs])
+    is_undone[rows] = np.where((last_goal > last_return)[pairs], is_earlier_sale, places != last_return[pairs])
+    return is_undone

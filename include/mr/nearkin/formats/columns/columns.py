@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from nearkin.arrays import Array
 from nearkin.contract.settings import Header, IdType
 from nearkin.errors import InputError
 from nearkin.formats.columns.evidence import Evidence
@@ -197,10 +198,14 @@ class Columns:
     def passing(self, batch: Batch, conditions: Sequence[tuple[int, Condition]], timezone: str) -> Batch:
         """The rows that pass all. Those that fail one needn't be sound for the next."""
         for at, condition in conditions:
-            times, label = (self.times or {}).get(at), f"value {'of' if self.header else 'in'} {self.label(at)}"
-            test = partial(passes, condition=condition, timezone=timezone, times=times, are_ids=at in self.ids)
-            batch = batch.narrowed(batch.convert(at, label, test))
+            batch = batch.narrowed(self.passes(batch, at, condition, timezone))
         return batch
+
+    def passes(self, batch: Batch, position: int, condition: Condition, timezone: str) -> Array:
+        """For each row: whether its value in that column passes."""
+        times, label = (self.times or {}).get(position), f"value {'of' if self.header else 'in'} {self.label(position)}"
+        test = partial(passes, condition=condition, timezone=timezone, times=times, are_ids=position in self.ids)
+        return batch.convert(position, label, test)
 
     def _unlisted(self, batch: Batch) -> Batch:
         if self.listed is None or (position := self.listed.position) not in batch.columns:

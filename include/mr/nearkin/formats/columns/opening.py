@@ -1,6 +1,7 @@
 """Decides which columns of each table play which role: as the user chose, or else as the table shows."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from nearkin.errors import InputError
@@ -12,7 +13,10 @@ from nearkin.formats.columns.guests import blanks_of
 from nearkin.formats.columns.lists import may_list_ids, separator_of_ids
 from nearkin.formats.columns.ratings import Choices, RatingsFile
 from nearkin.formats.columns.roles import CERTAIN, Positions, Roles
+from nearkin.formats.conditions import Condition
 from nearkin.formats.table import InputTable
+
+_QUANTITY = re.compile(r"quantity|qty|^units$", re.IGNORECASE)
 
 
 def open_ratings(
@@ -48,7 +52,9 @@ def open_ratings(
             is_header = all(roles.names[role].strength(names[at]) == CERTAIN for role, at in positions.items())
             columns = replace(columns, header=is_header)
         conditions = [(columns.find(one.column, choices.where_option), one) for one in choices.where]
-        file = RatingsFile(columns, positions, choices, conditions, _factors(columns, choices)).settled()
+        returns = [(columns.find(one.column, "--returns"), one) for one in choices.returns or ()]
+        factors, quantity = _factors(columns, choices), _quantity(columns, choices, positions, returns)
+        file = RatingsFile(columns, positions, choices, conditions, factors, returns, quantity).settled()
         if "time" in positions and (layouts := file.times.layouts):
             date_layouts.setdefault(names, layouts[0])
         yield file
@@ -97,6 +103,18 @@ def _factors(columns: Columns, choices: Choices) -> list[int]:
             "Name a value that each item has, or save the file with a row an item."
         )
     return factors
+
+
+def _quantity(
+    columns: Columns, choices: Choices, positions: Positions, returns: Sequence[tuple[int, Condition]]
+) -> int | None:
+    """The column that ``--returns`` wants below 0. Without that option, one whose negative values would suggest it."""
+    if choices.returns is None or returns:
+        tests = ((at, one) for at, one in returns if one.kind == "number" and one.function.startswith("less"))
+        return next((at for at, one in tests if float(one.value) <= 0), None)
+    arrays = columns.table.arrays
+    named = (at for at, name in enumerate(columns.names) if _QUANTITY.search(name))
+    return next((at for at in named if arrays.get(at) in (None, arrays.get(positions["item"]))), None)
 
 
 def _chosen(columns: Columns, roles: Roles, chosen: Mapping[str, str]) -> Positions:

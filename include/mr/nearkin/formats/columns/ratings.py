@@ -55,6 +55,8 @@ class Events(Ratings):
     """With nulls."""
     values: Array | None = None
     """What each row is worth. It may be negative, as for a return."""
+    quantities: Array | None = None
+    """Where ``--returns`` goes by a column of them."""
 
 
 @dataclass
@@ -64,6 +66,8 @@ class Sorted:
     rows: Events
     guests: Events | None
     """Those that have a basket."""
+    returns: Events | None
+    """Those of users that pass ``--returns``, whatever the other filters say."""
     counters: Counter[str]
     events: Counter[str]
     """How many rows of each passed ``--where``."""
@@ -83,6 +87,8 @@ class Choices:
     """Of the events to keep."""
     value: Sequence[str] = ()
     """The columns whose product is a row's value."""
+    returns: Sequence[Condition] | None = None
+    """What a row that takes a purchase back passes. None for rows that can't be purchases."""
     splits_lists: bool = True
     """Whether text that lists several items is split, or is one id as it is written."""
     keeps_first_row: bool = False
@@ -97,6 +103,9 @@ class RatingsFile:
     conditions: Sequence[tuple[int, Condition]] = ()
     factors: Sequence[int] = ()
     """The positions of the columns of ``Choices.value``."""
+    returns: Sequence[tuple[int, Condition]] = ()
+    quantity: int | None = None
+    """The position of the quantities. Without ``returns`` the negative ones are only counted."""
     latest: int | None = field(default=None, compare=False)
     """The instant after which a time can't be right."""
 
@@ -160,7 +169,8 @@ class RatingsFile:
 
     @property
     def kinds(self) -> dict[int, Kind]:
-        kinds: dict[int, Kind] = {at: test.kind for at, test in self.conditions}
+        kinds: dict[int, Kind] = {} if self.quantity is None else {self.quantity: "text"}
+        kinds |= {at: test.kind for at, test in (*self.conditions, *self.returns)}
         kinds |= dict.fromkeys(self.factors, "number")
         return kinds | {at: _KINDS.get(role, "text") for role, at in self.positions.items()}
 
@@ -177,6 +187,13 @@ class RatingsFile:
 
         if self.columns.listed:
             batch = keep("ROWS_WITHOUT_ITEMS", batch.narrowed(to_numpy(batch.columns[at["item"]].is_valid())))
+        returns = None
+        if self.returns:
+            is_return = np.all([self.columns.passes(batch, *test, timezone) for test in self.returns], axis=0)
+            returns = self._returns(batch.narrowed(is_return), id_type, timezone)
+            batch = keep("ROWS_OF_RETURNS", batch.narrowed(~is_return))
+        elif self.quantity is not None:
+            counters["NEGATIVE_QUANTITIES"] = _count_negative(batch.columns[self.quantity])
         batch = keep("ROWS_FILTERED_OUT", self.columns.passing(batch, self.conditions, timezone))
         if "event" in at:
             names = pc.utf8_lower(pc.ascii_trim_whitespace(to_text(batch.columns[at["event"]])))
@@ -198,7 +215,19 @@ class RatingsFile:
                 guests = self._guests(batch.narrowed(to_numpy(users.is_null())), id_type, timezone)
                 batch = keep("ROWS_OF_GUESTS", batch.narrowed(to_numpy(users.is_valid())))
         users = batch.convert(at["user"], "user", partial(self.columns.to_ids, at["user"], id_type))
-        return Sorted(self._convert(batch, users, id_type, timezone), guests, counters, events)
+        return Sorted(self._convert(batch, users, id_type, timezone), guests, returns, counters, events)
+
+    def _returns(self, batch: Batch, id_type: IdType, timezone: str) -> Events | None:
+        """Those with a user and an item. They have no ratings, events or baskets, so those cells needn't be sound."""
+        at = self.positions
+        for role in ("user", "item"):
+            ids = batch.convert(at[role], role, partial(self.columns.with_nulls, at[role], id_type))
+            batch = batch.narrowed(to_numpy(ids.is_valid()))
+        if not len(batch):
+            return None
+        users = batch.convert(at["user"], "user", partial(self.columns.to_ids, at["user"], id_type))
+        needed: Positions = {role: at[role] for role in ("user", "item", "time", "clock") if role in at}
+        return replace(self, positions=needed)._convert(batch, users, id_type, timezone)
 
     def _guests(self, batch: Batch, id_type: IdType, timezone: str) -> Events | None:
         """They serve only for baskets, so one with no basket needn't be sound."""
@@ -208,7 +237,7 @@ class RatingsFile:
         unrated = {
             at: column
             for at, column in batch.columns.items()
-            if at not in (self.positions.get("rating"), *self.factors)
+            if at not in (self.positions.get("rating"), self.quantity, *self.factors)
         }
         return self._convert(replace(batch, columns=unrated), pa.nulls(len(batch)), id_type, timezone)
 
@@ -227,7 +256,16 @@ class RatingsFile:
         if weights and events is not None:
             weighed = np.array(list(weights.values()))[to_numpy(pc.index_in(events, text_array(weights)))]
             ratings = weighed if ratings is None else weighed * ratings
-        return Events(users, items, ratings, times, events, self._baskets(batch), self._values(batch))
+        amounts = self._values(batch), self._quantities(batch)
+        return Events(users, items, ratings, times, events, self._baskets(batch), *amounts)
+
+    def _quantities(self, batch: Batch) -> Array | None:
+        """A row with an empty cell counts as 1."""
+        if not self.returns or self.quantity not in batch.columns:
+            return None
+        quantities, is_given = np.ones(len(batch)), ~is_missing(batch.columns[self.quantity])
+        quantities[is_given] = batch.narrowed(is_given).convert(self.quantity, "quantity", to_numbers)
+        return quantities
 
     def _values(self, batch: Batch) -> Array | None:
         """A row with an empty cell, such as a view with no price, is worth 0."""
@@ -267,6 +305,12 @@ class RatingsFile:
         if column.type in (pa.int32(), pa.int64()):
             return column.cast(pa.int64())
         return batch.convert(at, "basket", lambda column: self.columns.with_nulls(at, "auto", to_text(column)))
+
+
+def _count_negative(column: pa.Array) -> int:
+    """Whatever else the column holds."""
+    is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    return int(pc.sum(pc.less(column, 0)).as_py() or 0) if is_number else int(_is_negative(to_text(column)).sum())
 
 
 def _is_negative(column: pa.Array) -> Array:

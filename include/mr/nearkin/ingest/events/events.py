@@ -7,12 +7,15 @@ from nearkin.errors import BeforeInputError, InputError
 from nearkin.formats.columns.ratings import Choices
 from nearkin.formats.conditions import parse_conditions
 from nearkin.ingest.events.kinds import EventKinds
+from nearkin.ingest.events.parsed import Parsed
 from nearkin.ingest.events.reading import Reading, read_rows
+from nearkin.ingest.events.returns import with_whole_returns
 from nearkin.ingest.events.settings import RowSettings, parse_columns, parse_events, parse_goal, parse_value
 from nearkin.ingest.settings import option
 
 _CAUSES = {
     "ROWS_WITHOUT_ITEMS": "the column of items",
+    "ROWS_OF_RETURNS": "--returns",
     "ROWS_FILTERED_OUT": "--where",
     "ROWS_OF_OTHER_EVENTS": "--events",
     "ROWS_OF_GUESTS": "the column of users",
@@ -31,6 +34,7 @@ def reading_of(settings: RowSettings, source: str = "input") -> Reading:
         where=where,
         weights=weights,
         value=value,
+        returns=parse_conditions([settings.returns or ""]),
         splits_lists=settings.id_type != "string",
     )
     return Reading(source, choices, settings.max_bad_rows)
@@ -51,7 +55,13 @@ def read_events(context: Context[RowSettings], source: str = "input") -> Facts:
     if not context.counter("ROWS_USED"):
         causes = " and ".join(cause for counter, cause in _CAUSES.items() if context.counter(counter))
         raise InputError(f"None of the input's {context.counter('ROWS_READ'):,} rows is left to use. Check {causes}.")
-    return facts | _settle_events(context, facts["event_names"])
+    facts |= _settle_events(context, facts["event_names"])
+    if not settings.returns:
+        return facts
+    facts["has_ratings"] = True
+    pieces = {key: context.find_piece(key) for key in {key for key, *_ in facts["blocks"] + facts["return_blocks"]}}
+    folders = {key: piece.folder for key, piece in pieces.items() if piece}
+    return with_whole_returns(context, Parsed.in_pieces(facts | {"guest_blocks": []}, folders.__getitem__), facts)
 
 
 def _settle_events(context: Context[RowSettings], names: list[str]) -> Facts:
@@ -64,5 +74,6 @@ def _settle_events(context: Context[RowSettings], names: list[str]) -> Facts:
             f"The lists predict {' and '.join(events.goals)}, and take the other events as evidence."
             + f" They weigh as with --events {weighed}." * weighs_late
         )
-    report = {"report": {"events": asdict(events)}} if names else {}
+    events = events.with_returns() if context.settings.returns else events
+    report = {"report": {"events": asdict(events)}} if events.names else {}
     return {"events": asdict(events), "weighs_late": weighs_late, **report}

@@ -11,6 +11,8 @@ import numpy as np
 from nearkin.arrays import Array
 from nearkin.errors import InputError
 
+RETURN = "return"
+"""The kind of event that ``--returns`` adds: the user has given all of the item back."""
 _PURCHASE = 5.0
 _USUAL_WEIGHTS = {
     r"(item|product|page|detail)?(view(ed|s)?|click(ed|s)?|pv|detail|select)(item|product|content)?": 1.0,
@@ -31,6 +33,8 @@ class EventKinds:
     weights: tuple[float, ...] = ()
     goals: tuple[str, ...] = ()
     """Only these make an item one that its user has. The others are evidence, or with a negative weight a rejection."""
+    returns: tuple[str, ...] = ()
+    """With ``--returns``: the last of the names. It is a rejection that also undoes the purchases before it."""
 
     @classmethod
     def of(cls, saved: Mapping[str, Sequence[Any]]) -> Self:
@@ -46,6 +50,18 @@ class EventKinds:
         weighed = [weights[name] for name in names] if weights else _usual_weights(names, goals)
         heaviest = [name for name, weight in zip(names, weighed, strict=True) if weight == max(weighed)]
         return cls(tuple(names), tuple(weighed), tuple(name for name in names if name in (goals or heaviest)))
+
+    def with_returns(self) -> Self:
+        """With the kind that ``--returns`` adds. The rows of an input with no events are then purchases."""
+        if RETURN in self.names:
+            raise InputError(f"Some rows with the event {RETURN} don't pass --returns. Leave it out of --events.")
+        names, weights = self.names or ("purchase",), self.weights or (1.0,)
+        return type(self)((*names, RETURN), (*weights, -1.0), self.goals or names, (RETURN,))
+
+    @property
+    def is_return(self) -> Array:
+        """For each kind."""
+        return np.array([name in self.returns for name in self.names] or [False])
 
     @property
     def is_goal(self) -> Array:
@@ -64,10 +80,13 @@ class EventKinds:
 
     @property
     def marks(self) -> Array:
-        """For each kind, what ``merge_repeats`` needs. A rejection stands as high as the heaviest kind."""
+        """For each kind, what ``merge_repeats`` needs. A rejection stands as high as the heaviest kind.
+
+        A return has the greatest mark, and no other kind has that one.
+        """
         weights = np.array(self.weights or [1.0])
         strengths = np.unique(np.where(weights < 0, weights.max(), weights), return_inverse=True)[1]
-        marks: Array = (2 * strengths + self.is_goal).astype(np.uint16)
+        marks: Array = (2 * (strengths + self.is_return) + self.is_goal).astype(np.uint16)
         return marks
 
 

@@ -20,6 +20,7 @@ from nearkin.formats.bad_rows import BadRows
 from nearkin.formats.columns.id_list import IdList
 from nearkin.formats.columns.ratings import Events, RatingsFile
 from nearkin.formats.table import Span
+from nearkin.ingest.events.parsed import BLOCK_KINDS
 from nearkin.storage import Location
 
 MOST_EVENTS = 1000
@@ -40,7 +41,7 @@ class Portion:
 
 @dataclass(frozen=True)
 class Parse(Job[list[Portion]]):
-    """For each piece, a task notes its ``blocks`` and ``guest_blocks``, and what it found."""
+    """For each piece, a task notes where its blocks of each kind lie, and what it found."""
 
     is_bookkeeping = True
     portions: list[list[Portion]]
@@ -70,13 +71,15 @@ class Parse(Job[list[Portion]]):
                 events.update(batch.events)
                 if len(events) > MOST_EVENTS:
                     raise too_many_events(portion.file.table.file)
-                for rows in (rows for rows in (batch.rows, batch.guests) if rows and len(rows.items)):
+                for kind, rows in zip(BLOCK_KINDS, (batch.rows, batch.guests, batch.returns), strict=True):
+                    if rows is None or not len(rows.items):
+                        continue
                     ids = {"user": rows.users, "item": rows.items, "basket": rows.baskets}
                     types |= {
                         (role, str(one.type)) for role, one in ids.items() if one is not None and one.type != pa.null()
                     }
                     for is_early, kept in _cut(writer.without_dropped(rows), portion.window, writer.counters):
-                        writer.add(kept, is_early)
+                        writer.add(kind, kept, is_early)
         found = bad_rows.found_except(writer.dropped.holds)
         return writer.finish() | {"types": sorted(types), "events": events, "bad_rows": found}
 
@@ -104,12 +107,13 @@ class DropUsers(Job[list[EarlierPiece]]):
         dropped, notes = IdList(self.dropped_users), {}
         for piece in split:
             task.heartbeat()
-            if any(_unwanted(rows, dropped, self.between_users).any() for _, rows in _stored(piece, "blocks")):
+            of_users = _stored(piece, "blocks", "return_blocks")
+            if any(_unwanted(rows, dropped, self.between_users).any() for *_, rows in of_users):
                 with task.create(f"{piece.key}/rows") as file:
                     writer = _Writer(file, "rows", dropped, self.between_users)
-                    for is_early, rows in _stored(piece, "blocks", "guest_blocks"):
+                    for kind, is_early, rows in _stored(piece, *BLOCK_KINDS):
                         task.heartbeat()
-                        writer.add(writer.without_dropped(rows), is_early)
+                        writer.add(kind, writer.without_dropped(rows), is_early)
                     notes[piece.key] = writer.finish()
         return notes
 
@@ -125,7 +129,7 @@ class _Writer:
         self.counters = Counter[str]()
         self._file, self._name, self.dropped, self._between_users = file, name, dropped, between_users
         self._marks: set[str] = set()
-        self._places: dict[str, list[Any]] = {"blocks": [], "guest_blocks": []}
+        self._places: dict[str, list[Any]] = {kind: [] for kind in BLOCK_KINDS}
         self._waiting: dict[tuple[str, bool], list[Events]] = {}
         self._waiting_rows = Counter[tuple[str, bool]]()
 
@@ -139,10 +143,10 @@ class _Writer:
             self._marks |= self.dropped.marks(ids)
         return rows.where(~unwanted)
 
-    def add(self, rows: Events, is_early: bool) -> None:
+    def add(self, kind: str, rows: Events, is_early: bool) -> None:
         if not len(rows.items):
             return
-        key = "guest_blocks" if _are_guests(rows) else "blocks", is_early
+        key = kind, is_early
         if key in self._waiting and _types(self._waiting[key][0]) != _types(rows):
             self._write(key)
         self._waiting.setdefault(key, []).append(rows)
@@ -205,17 +209,19 @@ def _block(rows: Events) -> Block:
         event_names=None if events is None else events.dictionary,
         baskets=rows.baskets,
         values=rows.values,
+        quantities=None if rows.quantities is None else narrow_floats(rows.quantities),
     )
 
 
-def _stored(piece: EarlierPiece, *kinds: str) -> Iterator[tuple[bool, Events]]:
-    for name, start, stop, rows, is_early in (place for kind in kinds for place in piece.facts[kind]):
+def _stored(piece: EarlierPiece, *kinds: str) -> Iterator[tuple[str, bool, Events]]:
+    places = [(kind, *place) for kind in kinds for place in piece.facts[kind]]
+    for kind, name, start, stop, rows, is_early in places:
         block = Block.from_bytes((piece.folder / name).view(start, stop))
         users = block.arrow("users") if "users" in block else pa.nulls(rows)
         events = block.arrow("event_names").take(block.arrow("events")) if "events" in block else None
         baskets = block.arrow("baskets") if "baskets" in block else None
-        ratings, times, values = map(block.get, ("ratings", "times", "values"))
-        yield is_early, Events(users, block.arrow("items"), ratings, times, events, baskets, values)
+        ratings, times, *amounts = map(block.get, ("ratings", "times", "values", "quantities"))
+        yield kind, is_early, Events(users, block.arrow("items"), ratings, times, events, baskets, *amounts)
 
 
 def _compact(ids: pa.Array) -> pa.Array:

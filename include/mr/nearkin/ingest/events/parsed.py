@@ -1,6 +1,6 @@
 """The parsed ratings, as ``read_ratings`` leaves them for later stages."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,11 +9,14 @@ import pyarrow as pa
 
 from nearkin.arrays import Array, narrow_floats
 from nearkin.contract.block import Block
+from nearkin.contract.context import Facts
 from nearkin.contract.work import Work
 from nearkin.formats.ids import type_named
 from nearkin.ingest.events.kinds import NO_EVENTS, EventKinds
 from nearkin.storage import Location
 
+BLOCK_KINDS = ("blocks", "guest_blocks", "return_blocks")
+"""The facts that list where blocks lie."""
 _LEAST_MAPPED_BYTES = 1 << 20
 
 
@@ -33,8 +36,8 @@ class Arrays:
 class StoredBlock:
     """Rows in input order: ``users``, ``items``, and the input's ``ratings``, ``times``, ``events`` and ``baskets``.
 
-    Events are positions in ``Parsed.events``. Baskets may hold nulls. With ``--value`` there are ``values`` too.
-    Guests' blocks have neither those nor ``users``.
+    Events are positions in ``Parsed.events``. Baskets may hold nulls. With ``--value`` there are ``values`` too,
+    and with ``--returns`` there may be ``quantities``. Guests' blocks have neither those nor ``users``.
     """
 
     file: Location
@@ -53,8 +56,7 @@ class StoredBlock:
         if wanted is None:
             return block
         arrays = {name: block.arrow(name) for name in ("users", "items") if name in block}
-        if "values" in block:
-            arrays["values"] = block["values"]
+        arrays |= {name: block[name] for name in ("values", "quantities") if name in block}
         if wanted.has_ratings:
             arrays["ratings"] = block["ratings"] if "ratings" in block else np.ones(self.rows, np.float32)
         if wanted.has_times:
@@ -85,19 +87,24 @@ class Parsed:
     basket_type: pa.DataType | None = None
     guest_blocks: Sequence[StoredBlock] = ()
     """The rows that have a basket but no user."""
+    return_blocks: Sequence[StoredBlock] = ()
+    """The rows that pass ``--returns``, with their ``values`` as written. The whole ones are in ``blocks`` too."""
 
     @classmethod
     def of(cls, work: Work) -> Self:
-        facts = work.facts
+        return cls.in_pieces(work.facts, work.piece)
+
+    @classmethod
+    def in_pieces(cls, facts: Facts, folder_of: Callable[[str], Location]) -> Self:
         basket_type = facts["basket_type"] and type_named(facts["basket_type"])
         events = EventKinds.of(facts.get("events", {}))
         arrays = Arrays(facts["has_ratings"], facts["has_times"], events, basket_type, facts.get("weighs_late", False))
-        blocks, guest_blocks = (
-            [replace(StoredBlock(work.piece(piece) / name, *rest), arrays=arrays) for piece, name, *rest in facts[kind]]
-            for kind in ("blocks", "guest_blocks")
+        blocks, guest_blocks, return_blocks = (
+            [replace(StoredBlock(folder_of(piece) / name, *rest), arrays=arrays) for piece, name, *rest in facts[kind]]
+            for kind in BLOCK_KINDS
         )
         types = type_named(facts["user_type"]), type_named(facts["item_type"])
-        return cls(blocks, *types, arrays.has_times, events, basket_type, guest_blocks)
+        return cls(blocks, *types, arrays.has_times, events, basket_type, guest_blocks, return_blocks)
 
     @property
     def working_bytes(self) -> int:

@@ -14,6 +14,7 @@ from nearkin.formats.columns.id_list import IdList
 from nearkin.formats.columns.ratings import RatingsFile
 from nearkin.formats.values import window_of
 from nearkin.ingest.events.parse_job import DropUsers, EarlierPiece, Parse, Portion
+from nearkin.ingest.events.parsed import BLOCK_KINDS
 
 Day = str | None
 _WORKING_BYTES_PER_INPUT_BYTE = 4
@@ -82,7 +83,8 @@ def _parse(context: Context[JobSettings], days: Days, keys: dict[Day, str]) -> d
         for file in days.open(days.files[day]):
             name, spans = str(file.table.file), file.table.spans(task_bytes)
             readings[day].setdefault(
-                file.describe(), {"file": name, "names": file.columns.names, "roles": file.positions}
+                file.describe(),
+                {"file": name, "names": file.columns.names, "roles": file.positions, "quantity": file.quantity},
             )
             for span in spans:
                 size = sizes.get(name, 0) / len(spans)
@@ -101,7 +103,7 @@ def _parse(context: Context[JobSettings], days: Days, keys: dict[Day, str]) -> d
 
 
 def _merged(notes: list[dict[str, Any]], max_bad_rows: int | None) -> Facts:
-    facts: Facts = {name: [one for note in notes for one in note[name]] for name in ("blocks", "guest_blocks", "types")}
+    facts: Facts = {name: [one for note in notes for one in note[name]] for name in (*BLOCK_KINDS, "types")}
     facts |= {name: sum((Counter(note[name]) for note in notes), Counter[str]()) for name in ("counters", "events")}
     facts["marks"] = sorted({mark for note in notes for mark in note["marks"]})
     return facts | {"bad_rows": within_limit([note["bad_rows"] for note in notes], max_bad_rows or 0)}

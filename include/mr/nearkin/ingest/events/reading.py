@@ -22,7 +22,7 @@ from nearkin.formats.sources.lakes import snapshot_of
 from nearkin.formats.table import InputTable
 from nearkin.formats.values import start_of_day
 from nearkin.ingest.events.parse_job import MOST_EVENTS, too_many_events
-from nearkin.ingest.events.parsed import Parsed, StoredBlock
+from nearkin.ingest.events.parsed import BLOCK_KINDS, Parsed, StoredBlock
 from nearkin.ingest.events.pieces import Day, Days, pieces_of
 from nearkin.ingest.events.recent_days import recent_days
 from nearkin.ingest.events.report import report
@@ -59,7 +59,7 @@ def read_rows(context: Context[ReaderSettings], reading: Reading) -> Facts:
     settings, choices = context.settings, reading.choices
     works = pieces_of(context, _days(context, reading))
     first_day = settings.first_day.isoformat() if settings.first_day else ""
-    places: dict[str, list[Any]] = {"blocks": [], "guest_blocks": []}
+    places: dict[str, list[Any]] = {kind: [] for kind in BLOCK_KINDS}
     for day, work in works.items():
         day_start = start_of_day(date.fromisoformat(day), settings.timezone) if day else None
         for kind, found in places.items():
@@ -87,6 +87,7 @@ def read_rows(context: Context[ReaderSettings], reading: Reading) -> Facts:
     facts: Facts = {
         "blocks": places["blocks"],
         "guest_blocks": places["guest_blocks"] if "basket" in roles else [],
+        "return_blocks": places["return_blocks"],
         "user_type": common_type(types["user"] or ["int64"]),
         "item_type": common_type(types["item"] or ["int64"]),
         "basket_type": common_type(types["basket"] or ["int64"]) if "basket" in roles else None,
@@ -124,7 +125,9 @@ def _days(context: Context[ReaderSettings], reading: Reading) -> Days:
         opened = list(open_ratings([table], choices)) if table else reading.open(some, guides)
         if settings.day is None or (some and some[0].day):
             return opened
-        start = midnight(settings.first_day) if settings.first_day and not choices.roles.between_users else None
+        # A return is set against the purchases from before the window too, so those need their times and repeats.
+        needs_all = choices.roles.between_users or choices.returns
+        start = midnight(settings.first_day) if settings.first_day and not needs_all else None
         return [file.within(start, midnight(settings.day + timedelta(1))) for file in opened]
 
     # A table has no fingerprint, so no run may reuse its rows.

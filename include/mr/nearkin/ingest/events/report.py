@@ -1,6 +1,7 @@
 """Tells the user how rows were read and which were left out, and sets the stage's counters."""
 
 from collections import Counter
+from shlex import quote
 from typing import Any
 
 from nearkin.contract.context import Context, Facts
@@ -38,8 +39,15 @@ def report(
     said, counters = _total(current, "counters"), _total(pieces, "counters")
     for counter in filter(said.get, reasons):
         context.tell(f"Left out {counted(said[counter], 'row')}{whose} {reasons[counter]}.")
+    if negative := said["NEGATIVE_QUANTITIES"]:
+        readings = (one for piece in current for one in piece["readings"].values() if one["quantity"] is not None)
+        column = next(one["names"][one["quantity"]] for one in readings)
+        context.tell(
+            f"Found {counted(negative, 'row')}{whose} with a negative {column}. If they are returns, give --returns "
+            f"{quote(f'{column}<0')}, so that what was sent back counts as no purchase."
+        )
     context.count("FILES", len(context.files(source)))
-    for counter in (*_ALWAYS_COUNTED, *filter(counters.get, reasons)):
+    for counter in (*_ALWAYS_COUNTED, *filter(counters.get, (*reasons, "ROWS_OF_RETURNS"))):
         context.count(counter, counters[counter])
     if pieces and choices.roles.option:
         report_unmatched(context, source, counters["ROWS_OF_NAMED_USERS"])

@@ -6,11 +6,12 @@ from typing import Annotated, Self
 from pydantic import Field, field_validator, model_validator
 
 from nearkin.contract.settings import INPUT, Paths, Source
+from nearkin.formats.conditions import parse_conditions
 from nearkin.ingest.settings import ReaderSettings
 
 READING = ("header", "id_type", "drop_users", "day", "window_days", "timezone", "time_format")
 """The settings that every reader of events declares."""
-ROW_READING = ("database", "table", "columns", "events", "goal", "value", "where", "max_bad_rows", *READING)
+ROW_READING = ("database", "table", "columns", "events", "goal", "value", "where", "returns", "max_bad_rows", *READING)
 """With those of ``RowSettings``."""
 EVENT_READING = ("input", *ROW_READING)
 """All that ``read_ratings`` declares."""
@@ -77,6 +78,15 @@ class RowSettings(ReaderSettings):
     value: Annotated[str | None, INPUT] = Field(
         None, description="What a row is worth, as COLUMN or COLUMN*COLUMN. It is measured, and changes no list."
     )
+    returns: Annotated[str | None, INPUT] = Field(
+        None,
+        description="Which rows take a purchase back, such as 'Quantity < 0'. That item isn't offered again.",
+    )
+
+    @field_validator("returns")
+    @classmethod
+    def _is_condition(cls, returns: str | None) -> str | None:
+        return returns if returns and parse_conditions([returns]) else None
 
     @field_validator("value")
     @classmethod

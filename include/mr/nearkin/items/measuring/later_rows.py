@@ -22,6 +22,7 @@ from nearkin.formats.columns.id_list import IdList
 from nearkin.formats.matching import as_text, keys_of, match_places, of_type, spellings_of
 from nearkin.ingest.events.kinds import EventKinds
 from nearkin.items.model.histories import Histories
+from nearkin.items.model.returned import undone
 from nearkin.items.model.vectors import rated
 from nearkin.items.tuning.holdout import LoadedRows, sorted_by
 from nearkin.kernels.chance import hash_ids
@@ -47,7 +48,7 @@ class Later:
     rows: Histories
     values: Array | None
     is_wanted: Array
-    """For each row: whether it has a goal's event and a rating above 0."""
+    """For each row: whether it has a goal's event and a rating above 0, and wasn't returned."""
     width: int
     vectors: Block | None
     places: Array
@@ -185,7 +186,7 @@ class ByLaterUser(Job[RowSource]):
             unknown, numbers = number(keys_of(rows.items.filter(to_arrow(is_unknown))))
             items[is_unknown], width = width + numbers, width + len(unknown)
         histories = Histories(offsets_of(np.bincount(owners)), items, rows.ratings, rows.times, rows.events)
-        is_goal = rows.is_goal(self.events)
+        is_goal = rows.is_goal(self.events) & ~undone(histories, self.events)
         task.count("ROWS_DISLIKED", (is_goal & (rows.ratings <= 0)).sum())
 
         vectors, absent = (Block.read(files[partition]) if partition in files else None for files in self._known)

@@ -105,6 +105,9 @@ class ByUser(Job[list[StoredBlock]]):
         if share[0].before_window:
             if events is not None:
                 items = np.where(self.parsed.events.is_evidence[events], np.uint32(ABSENT), items)
+            if self.parsed.events.returns:
+                offsets, items, marks = group_by(keys, len(users), items, self.parsed.events.marks[events])
+                return Grouped(users, offsets, {"items": items, "marks": marks})
             offsets, items, _ = group_by(keys, len(users), items, np.empty(0, np.float32))
             return Grouped(users, offsets, {"items": items})
         given = {"ratings": np.concatenate(list(map(ratings_of, share, blocks)))}

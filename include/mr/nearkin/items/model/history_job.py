@@ -13,9 +13,11 @@ from nearkin.contract.job import Note
 from nearkin.contract.settings import JobSettings
 from nearkin.contract.task import Task
 from nearkin.contract.work import Work
+from nearkin.ingest.events.kinds import EventKinds
 from nearkin.ingest.events.parsed import Parsed, StoredBlock
 from nearkin.items.model.grouping import ByUser, Grouped
 from nearkin.items.model.histories import EARLIER, Histories
+from nearkin.items.model.returned import returns_in
 from nearkin.items.model.vectors import INDEX, owned, partition_key, rated, vector_files
 from nearkin.storage import Location
 
@@ -60,18 +62,19 @@ class MakeHistories(ByUser):
             vectors = Block.read(self.vectors[key])
             users, histories = (
                 vectors.arrow("users"),
-                _completed(histories.for_users(users, vectors.arrow("users")), vectors),
+                _completed(histories.for_users(users, vectors.arrow("users")), vectors, self.parsed.events),
             )
         task.save(f"{self.prefix}{key:06d}", histories.to_block(users))
         task.count("HISTORY_ROWS", len(histories.items))
         return True
 
 
-def _completed(histories: Histories, vectors: Block) -> Histories:
+def _completed(histories: Histories, vectors: Block, events: EventKinds) -> Histories:
     """Without the rows of users that the model leaves out, and with all that each user has besides."""
     histories = histories.take(np.arange(histories.height), histories.lengths * (rated(vectors).lengths > 0))
     in_window, earlier = owned(vectors)
     cut_off = in_window.where(in_window.spread(histories.lengths == MOST_ROWS))
+    histories = returns_in(vectors, events).followed_by(histories)
     return Histories.marking(earlier, EARLIER).followed_by(Histories.marking(cut_off, EARLIER), histories)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from nearkin.arrays import Array, offsets_of, run_starts
 from nearkin.ingest.events.kinds import EventKinds
 from nearkin.items.model.histories import EARLIER, EXCLUDED, Histories
+from nearkin.items.model.returned import without_returned
 from nearkin.kernels.repeats import NO_MARKS, merge_repeats
 from nearkin.kernels.sparse import Rows, beside
 
@@ -57,6 +58,8 @@ class Queries:
         is_evidence = histories.events < EARLIER
         self.rows = histories if is_evidence.all() else histories.where(is_evidence)
         """Every row that is evidence, repeats too, the oldest first."""
+        if traits.events.returns:
+            self.rows = without_returned(self.rows, traits.events)
         self._rejected = Rows.empty(self.count)
         self._merge()
         if traits.events.has_rejections:

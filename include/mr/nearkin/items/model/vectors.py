@@ -52,6 +52,11 @@ def earlier(vectors: Block) -> Rows:
     return _items_by_user(vectors, "earlier")
 
 
+def rejected(vectors: Block) -> Rows:
+    """A row for each user, of the items that they rejected or returned. The values mean nothing."""
+    return _items_by_user(vectors, "rejected")
+
+
 def _items_by_user(vectors: Block, name: str) -> Rows:
     if f"{name}_items" not in vectors:
         return Rows.empty(len(vectors.arrow("users")))
@@ -67,7 +72,7 @@ def owned(vectors: Block) -> list[Rows]:
 def never_again(vectors: Block, keep_owned: bool) -> list[Rows]:
     """What each user must not be offered: what they rejected or rate 0 or below, and what they have, unless kept."""
     rows = rated(vectors)
-    unwanted = [rows.where(rows.values <= 0), _items_by_user(vectors, "rejected")]
+    unwanted = [rows.where(rows.values <= 0), rejected(vectors)]
     return unwanted if keep_owned else owned(vectors) + unwanted * ("is_owned" in vectors)
 
 
@@ -94,8 +99,7 @@ def spread_out(offsets: Array, users: pa.Array, among: pa.Array) -> Array:
 
 def stacked(partitions: Sequence[Block]) -> Block:
     """Several partitions of vectors as one."""
-    rows, before = (Rows.stack([read(vectors) for vectors in partitions]) for read in (rated, earlier))
-    rejected = Rows.stack([_items_by_user(vectors, "rejected") for vectors in partitions])
+    rows, before, unwanted = (Rows.stack(list(map(read, partitions))) for read in (rated, earlier, rejected))
     return Block(
         users=pa.concat_arrays([vectors.arrow("users") for vectors in partitions]),
         offsets=rows.offsets,
@@ -104,6 +108,6 @@ def stacked(partitions: Sequence[Block]) -> Block:
         **{name: Block.concatenate(partitions, name)[0] for name in ("times", "is_owned") if name in partitions[0]},
         earlier_offsets=before.offsets,
         earlier_items=before.columns,
-        rejected_offsets=rejected.offsets,
-        rejected_items=rejected.columns,
+        rejected_offsets=unwanted.offsets,
+        rejected_items=unwanted.columns,
     )

@@ -9,6 +9,7 @@ from nearkin.arrays import Array
 from nearkin.evaluation.metrics import wanted_rows
 from nearkin.items.model.histories import EARLIER, Histories
 from nearkin.items.model.queries import Queries, Traits
+from nearkin.items.model.returned import undone
 from nearkin.kernels.sparse import Accumulator, Rows
 
 
@@ -43,7 +44,7 @@ class Outcomes:
         starts, numbers = np.flatnonzero(is_first), np.cumsum(is_first) - 1
         users = owners[starts]
         before = starts - held.offsets[users]
-        is_wanted = traits.events.is_goal[held.events] & (held.ratings > 0)
+        is_wanted = traits.events.is_goal[held.events] & (held.ratings > 0) & ~undone(held, traits.events)
         values = None if values is None else values[is_wanted]
         wanted = wanted_rows(numbers[is_wanted], len(starts), held.items[is_wanted], values)
         known = kept.by_item(kept.events < EARLIER).sums()[users] + before

@@ -15,6 +15,7 @@ from nearkin.formats.values import start_of_day
 from nearkin.items.model.histories import EARLIER, EXCLUDED, Histories
 from nearkin.items.model.history_job import HISTORIES
 from nearkin.items.model.queries import Queries, Traits
+from nearkin.items.model.returned import returns_in
 from nearkin.items.model.vectors import ABSENT_USERS, earlier, partition_key
 from nearkin.items.ranker.fitted import ModelFiles
 from nearkin.items.ranker.published import DESCRIPTION, FORMAT
@@ -75,9 +76,9 @@ class WriteModel(Job[People | None]):
                 histories = histories.where(histories.by_item(histories.items).spread(is_chosen)).followed_by(others)
             parts.append((block.arrow("users"), histories))
         if files.absent:
-            parts.append(
-                ((block := Block.read(files.absent)).arrow("users"), Histories.marking(earlier(block), EARLIER))
-            )
+            block = Block.read(files.absent)
+            theirs = Histories.marking(earlier(block), EARLIER).followed_by(returns_in(block, traits.events))
+            parts.append((block.arrow("users"), theirs))
         if files.excluded:
             users = Block.read(files.excluded).arrow("users")
             pairs = read_pairs(files.excluded, len(users))

@@ -109,12 +109,13 @@ class PublishedModel:
         return self._block(self._ranges[place]).arrow("users")
 
     def as_fitted(self, histories: Histories) -> Histories:
-        """Histories as the run would have seen them: a row from before its window says only what the user has."""
+        """Histories as the run would have seen them: a row before its window says only what is had or returned."""
         if self.traits.now is None:
             return histories._replace(times=np.zeros(len(histories.items), np.int64))
         start = self.description["window_start"]
         if start is None or not (is_early := (histories.times < start) & (histories.events < EARLIER)).any():
             return histories
+        is_early &= ~self.traits.events.is_return.take(histories.events, mode="clip")
         is_evidence = self.traits.events.is_evidence.take(histories.events, mode="clip")
         marked = histories._replace(events=np.where(is_early, np.uint16(EARLIER), histories.events))
         return marked.where(~(is_early & is_evidence))

@@ -22,7 +22,7 @@ from nearkin.items.model.vectors import ABSENT_USERS, INDEX, item_ids, spread_ou
 from nearkin.items.settings import RecommendSettings
 from nearkin.kernels.grouping import merge_runs
 from nearkin.kernels.numbering import ABSENT, distinct, number, positions
-from nearkin.kernels.repeats import NO_MARKS, merge_repeats
+from nearkin.kernels.repeats import NO_MARKS, merge_repeats, taken_back
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,24 @@ class MakeVectors(ByUser):
     """Whether users with nothing for the model stay, with an empty vector, so that none is taken for a stranger."""
 
     def shrink(self, rows: Grouped, task: Task) -> Grouped:
+        # A return that is still to come may fall between two purchases, so those must stay apart until all are here.
+        return rows if self.parsed.events.returns and "ratings" in rows.columns else self._merge_repeats(rows, task)
+
+    def _without_returned(self, current: Grouped, before: Grouped | None) -> Grouped:
+        """Less the rows that returns undo. Those from before the window join the others, as the oldest."""
+        return_mark = self.parsed.events.marks.max()
+        if before:
+            early = before.where(before.columns["marks"] >= return_mark)
+            early = early.only(np.diff(early.offsets) > 0)
+            filling = {"ratings": 0, "times": np.iinfo(np.int64).min, "marks": return_mark}
+            count, own = len(early.columns["items"]), current.columns
+            columns = {name: np.full(count, filling[name], own[name].dtype) for name in own.keys() & filling}
+            early = Grouped(early.users, early.offsets, early.columns | columns)
+            current = self._merged([rows.part(0, len(rows.users)) for rows in (early, current)]) if count else current
+        items, times, marks = current.columns["items"], current.columns.get("times"), current.columns["marks"]
+        return current.where(~taken_back(current.offsets, items, times, marks & 1 > 0, marks == return_mark))
+
+    def _merge_repeats(self, rows: Grouped, task: Task) -> Grouped:
         """Merge the rows that repeat a user and an item."""
         offsets, columns = rows.offsets, dict(rows.columns)
         if "ratings" in columns and self.add_repeats:
@@ -53,9 +71,13 @@ class MakeVectors(ByUser):
         current, before = self.gathered(blocks, task)
         current = current or self._nobody()
         rejected = []
+        if self.parsed.events.returns:
+            current = self._merge_repeats(self._without_returned(current, before), task)
         if self.parsed.events.has_rejections:
             is_liked = current.columns["ratings"] > 0
             current, rejected = current.where(is_liked), [current.where(~is_liked)]
+            # Whoever only rejected things isn't one with too few items, but one of whom the model knows nothing.
+            current = current.only(np.diff(current.offsets) > 0)
         lengths = np.diff(current.offsets)
         few, many = lengths < self.min_prefs, lengths > (self.max_prefs or self.item_count)
         counted, others = current, [*([before] if before else []), *rejected]
@@ -70,7 +92,8 @@ class MakeVectors(ByUser):
         elif others:
             absent = distinct(pa.concat_arrays([rows.users for rows in others]))
             absent = absent.filter(to_arrow(positions(absent, users) == ABSENT)) if len(users) else absent
-            task.save(f"{ABSENT_USERS}{key:06d}", Block(users=absent, **_items_by_user("earlier", others, absent)))
+            theirs = _items_by_user("earlier", others, absent) | _items_by_user("rejected", rejected, absent)
+            task.save(f"{ABSENT_USERS}{key:06d}", Block(users=absent, **theirs))
         if not len(users):
             return None
         columns = counted.columns | {"ratings": narrow_floats(counted.columns["ratings"])}

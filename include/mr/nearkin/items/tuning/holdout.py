@@ -33,7 +33,7 @@ _LEAST_USERS_AFTER_CUT, _LEAST_STEPPING = 200, 1000
 
 @dataclass(frozen=True)
 class LoadedRows:
-    """Parsed rows in memory. Those from before the window have only users and items."""
+    """Parsed rows in memory. Those from before the window have no ratings, times or values."""
 
     users: pa.Array
     items: pa.Array
@@ -66,8 +66,8 @@ class LoadedRows:
         return self if self.ratings is None else self.where(self.ratings > 0)
 
     def as_earlier(self, events: EventKinds) -> Self:
-        """As rows from before the window, which say only who has what."""
-        rows = type(self)(self.users, self.items)
+        """As rows from before the window, which say only who has what, and who returned what."""
+        rows = type(self)(self.users, self.items, events=self.events if events.returns else None)
         return rows if self.events is None else rows.where(~events.is_evidence[self.events])
 
     def is_goal(self, events: EventKinds) -> Array:

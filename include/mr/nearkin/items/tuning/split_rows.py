@@ -82,7 +82,7 @@ def parsed_facts(context: Context[RecommendSettings], piece: str, notes: Sequenc
     timed = is_timed(Parsed.of(rows))
     # Rows from before the window have no times of their own here, so they need a day to take one from.
     blocks = [(*block[:-1], 0 if timed else None) for note in notes for block in note["blocks"]]
-    changes = {"blocks": blocks, "guest_blocks": [], "basket_type": None, "has_times": timed}
+    changes = {"blocks": blocks, "guest_blocks": [], "return_blocks": [], "basket_type": None, "has_times": timed}
     changes |= {"has_ratings": True, "weighs_late": False, "ends_early": True}
     held = [block for note in notes for block in note["held_blocks"]]
     return {name: value for name, value in rows.facts.items() if name != "report"} | changes | {"held_blocks": held}

@@ -23,7 +23,7 @@ _HALF_LIFE = 14
 def _by_kind(queries: Queries) -> dict[str, Rows]:
     """For each kind of event: a sum over each item's rows of that kind, in which later rows count more."""
     events = queries.traits.events
-    codes = sorted(range(len(events.names)), key=lambda code: -events.weights[code])[:MOST_EVENTS]
+    codes = sorted(range(len(events.names) - len(events.returns)), key=lambda code: -events.weights[code])[:MOST_EVENTS]
     weights = 1 / (1.0 + queries.row_steps)
     return {events.names[code]: queries.summed(weights * (queries.rows.events == code)) for code in codes}
 
@@ -33,7 +33,7 @@ def _present(rows: Rows) -> Rows:
 
 
 def _has_kinds(traits: Traits) -> bool:
-    return len(traits.events.names) > 1
+    return len(traits.events.names) - len(traits.events.returns) > 1
 
 
 class Events(ItemSignal):

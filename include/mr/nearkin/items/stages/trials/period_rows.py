@@ -5,7 +5,7 @@ calendar, and a backfill gives what the nightly run gave.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -16,10 +16,11 @@ from nearkin.contract.job import Job, Note
 from nearkin.contract.task import Task
 from nearkin.formats.values import start_of_day
 from nearkin.ingest.events.parsed import Parsed, StoredBlock, is_timed, times_of
+from nearkin.ingest.events.returns import pair_keys
 from nearkin.items.settings import RecommendSettings
 from nearkin.items.tuning.holdout import LoadedRows
 from nearkin.items.tuning.split_rows import Part, parsed_facts, write_parts
-from nearkin.kernels.chance import hash_ids, mixed
+from nearkin.kernels.chance import mixed
 
 _ALWAYS = (-(2**63), 2**63 - 1)
 _PERIODS_A_WINDOW = 4
@@ -49,13 +50,14 @@ class CutToPeriod(Job[None]):
         return note | {"digest": [digest.rows, digest.total], "by_period": span != _ALWAYS}
 
     def _parts(self, span: tuple[int, int]) -> Iterator[Part]:
+        """Earlier rows lose their events: which of their returns stand depends on where the day's window starts."""
         for stored in self.parsed.blocks:
             rows = LoadedRows.read(self.parsed, stored)
             if stored.before_window:
-                yield rows, None
+                yield replace(rows, events=None), None
                 continue
             if ((side := _side(stored, span)) < 0).any():
-                yield rows.where(side < 0).as_earlier(self.parsed.events), None
+                yield replace(rows.where(side < 0).as_earlier(self.parsed.events), events=None), None
             yield rows.where(side == 0) if side.any() else rows, LoadedRows(rows.users[:0], rows.items[:0])
 
 
@@ -78,7 +80,7 @@ class _Digest:
         rows, held = part
         if not len(rows.users):
             return part
-        hashes = mixed(hash_ids(rows.users, 0) + mixed(hash_ids(rows.items, 0)))
+        hashes = pair_keys(rows.users, rows.items)
         if held is not None:
             ratings = None if rows.ratings is None else rows.ratings.astype(np.float64).view(np.uint64)
             for column in (ratings, rows.times, rows.events, np.arange(self.rows, self.rows + len(hashes))):

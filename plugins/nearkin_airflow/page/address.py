@@ -10,7 +10,7 @@ from nearkin.formats.ids import LONGEST_ID
 from nearkin_airflow.links import page_url
 from nearkin_airflow.page.responses import Link, PageError
 
-TABS = {"": "Overview", "look-up": "Look up", "compare": "Compare", "run": "Run details"}
+TABS = {"": "Overview", "look-up": "Look up", "visit": "Visit", "compare": "Compare", "run": "Run details"}
 _LIMITED = Query(max_length=LONGEST_ID)
 _Text = Annotated[str, _LIMITED]
 
@@ -31,6 +31,10 @@ class Address:
     """How many lines of a long list come before those shown."""
     is_blank: bool = False
     """Whether a search box was sent with nothing in it. No link keeps this."""
+    visit: str = ""
+    """The steps of a made-up visit, a line each."""
+    event: str = ""
+    """The kind of its next step."""
 
     def url(self, **changes: Any) -> str:
         query = asdict(self) | {"skip": 0, "is_blank": False} | changes
@@ -51,6 +55,8 @@ async def _address(
     item: Annotated[str | None, _LIMITED] = None,
     against: _Text = "",
     skip: Annotated[int, Query(ge=0)] = 0,
+    visit: Annotated[str, Query(max_length=32 * LONGEST_ID)] = "",
+    event: _Text = "",
 ) -> Address:
     start = Link(f"Open {dag_id}", page_url(dag_id))
     if tab not in TABS:
@@ -62,7 +68,7 @@ async def _address(
     typed = [text for text in (user, item) if text is not None]
     is_blank = bool(typed) and not "".join(typed).strip()
     user, item = (text if text and text.strip() else "" for text in (user, item))
-    return Address(dag_id, tab, day, experiment, user, item, against, skip, is_blank)
+    return Address(dag_id, tab, day, experiment, user, item, against, skip, is_blank, visit, event)
 
 
 Addressed = Annotated[Address, Depends(_address)]

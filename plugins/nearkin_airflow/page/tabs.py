@@ -9,6 +9,7 @@ from nearkin_airflow.page.address import Address
 from nearkin_airflow.page.browsing.compare import compare, rivals, why_no_rival
 from nearkin_airflow.page.browsing.lists import LINES_AT_ONCE
 from nearkin_airflow.page.browsing.look_up import look_up, sample_users
+from nearkin_airflow.page.browsing.visit import visit_of
 from nearkin_airflow.page.figures import figures, reported, settings_used
 from nearkin_airflow.page.results import Results
 
@@ -21,6 +22,8 @@ def content(
         case "look-up":
             found, users = look_up(result, address), sample_users(deployment, result)
             return {"found": found, "sample_users": users, "at_once": LINES_AT_ONCE}
+        case "visit":
+            return {"visit": visit_of(result, address, deployment.values.get("signal", ()))}
         case "compare":
             return _comparing(results, result, address, experiments)
         case "run":

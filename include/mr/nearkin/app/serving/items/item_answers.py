@@ -27,7 +27,7 @@ from nearkin.items.model.histories import Histories
 from nearkin.items.model.queries import Queries
 from nearkin.items.ranker.published import PublishedModel
 from nearkin.items.strangers import serves_strangers
-from nearkin.items.tables import BOUGHT_TOGETHER, NEIGHBOURS, SHELF_LISTS, SIMILAR_ITEMS, UNSERVED
+from nearkin.items.tables import BOUGHT_TOGETHER, MODEL, NEIGHBOURS, SHELF_LISTS, SIMILAR_ITEMS, UNSERVED
 from nearkin.kernels.sparse import Rows, beside
 from nearkin.ranking.popular import Popular, by_popularity
 from nearkin.results.result import Result
@@ -56,9 +56,13 @@ class _Kind(NamedTuple):
 
 
 class ItemAnswers(Answers):
-    def __init__(self, result: Result, signals: Sequence[str] = ()) -> None:
+    def __init__(self, result: Result, signals: Sequence[str] = (), *, with_lists: bool = True) -> None:
+        """Without its lists it loads far less, and answers only visits: requests for ``reasons`` go live."""
         super().__init__(result)
         tables = self.manifest.tables
+        self._skipped = set() if with_lists else {"recommendations", SHELF_LISTS, BOUGHT_TOGETHER}
+        if MODEL in tables and not with_lists:
+            self._skipped |= {NEIGHBOURS, SIMILAR_ITEMS}
         self._items = items = ItemIndex(result)
         self._offer = Offer(self.manifest, items)
         self._shelf_numbers = {name: number for number, name in enumerate(self._offer.rules.shelves)}
@@ -79,10 +83,10 @@ class ItemAnswers(Answers):
         self.refusal = self._model.refusal(signals) if self._model else None
         if self._model and not self.refusal:
             self._model.map_all()
-            self._users, self._traits = KnownUsers(self._model.histories()), self._model.traits
+            self._users, self.traits = KnownUsers(self._model.histories()), self._model.traits
         else:
             self._model = None
-            self._users, self._traits = KnownUsers([]), traits_of(self.manifest, items.scored_count)
+            self._users, self.traits = KnownUsers([]), traits_of(self.manifest, items.scored_count)
         self._start()
 
     def _read(self, result: Result, table: str, owner: str, member: str, *values: str) -> Lists:
@@ -94,7 +98,8 @@ class ItemAnswers(Answers):
                 columns["shelf"] = pc.index_in(columns["shelf"], shelves).cast(pa.uint8())
             return {member: self._items.numbers(batch[member])} | {name: to_numpy(one) for name, one in columns.items()}
 
-        return Lists(batches_of(result, table, [owner, member, *values]), owner, convert)
+        batches = batches_of(result, table, [owner, member, *values])
+        return Lists([next(batches)] if table in self._skipped else batches, owner, convert)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in _UNSHARED}
@@ -103,6 +108,9 @@ class ItemAnswers(Answers):
         vars(self).update(state)
         self._offer = Offer(self.manifest, self._items)
         self._start()
+
+    def has_history(self, user: str) -> bool:
+        return self._users.find(user) is not None
 
     def sold(self) -> Sold:
         return Sold(self._items.ids[: self._items.scored_count])
@@ -116,7 +124,7 @@ class ItemAnswers(Answers):
         """Makes what belongs to one process, and tries it, so that no request waits for a kernel to load."""
         items, top = self._items, min(self._top, self._items.scored_count)
         self._scoring, self._related = Lock(), Related(items, self._top)
-        self._histories = HistoryMaker(items, self._traits, self.manifest.settings["timezone"])
+        self._histories = HistoryMaker(items, self.traits, self.manifest.settings["timezone"])
         self._by_neighbours = ByNeighbours(self.manifest, items, self._columns, self._offer)
         self._by_ranker = ByRanker(self._model, self._signals, top) if self._model else None
         some = items.names(self._offer.popular.items[:3].tolist())
@@ -149,7 +157,7 @@ class ItemAnswers(Answers):
         if is_listless and (not self._serves_strangers or self._unserved.find(str(user)) is not None):
             return self._answer([], [])
         histories, unknowns = self._histories.batch([request], [None])
-        queries, fillers = Queries(histories, self._traits), selection.fillers
+        queries, fillers = Queries(histories, self.traits), selection.fillers
         if request.among is not None:
             given = np.sort(self._given([request], unknowns, None).columns)
             given = given[by_popularity(self._items.shares[given])]
@@ -261,7 +269,7 @@ class ItemAnswers(Answers):
         is_filled |= is_narrowed or self.manifest.settings["fallback"]
         if not is_filled.any():
             return listed
-        queries = Queries(histories, self._traits)
+        queries = Queries(histories, self.traits)
         banned, width = beside([queries.banned, queries.excluded]), self._items.scored_count
         lists = selection.rules.filled(lists, selection.fillers, kind.length, width, banned, queries.had)
         lists = lists.where((lists.values > 0) | lists.spread(is_filled))

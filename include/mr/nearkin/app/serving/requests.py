@@ -181,4 +181,6 @@ def checked_cart(items: Any) -> list[str]:
     cart = [item if type(item) is str else spell_id(item) for item in items]
     if len(cart) > MOST_IN_CART:
         raise InputError(f"A cart may have {MOST_IN_CART} items, and this has {len(cart):,}. Send the latest.")
+    if max(map(len, cart), default=0) > LONGEST_ID:
+        raise InputError(f"An id may have {LONGEST_ID:,} characters.")
     return cart

@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from nearkin.app.serving.web.gate import refusal
+
 IDLE_SECONDS = 620
 """Between requests. A balancer must be the one to close, or it may send a request as the connection goes."""
 STALLED_SECONDS = 10.0
@@ -68,6 +70,13 @@ class BoundedConnection(HttpToolsProtocol):
             self._is_idle = self.cycle.response_complete and not self._is_mid_request
             self._allow(IDLE_SECONDS if self._is_idle else STALLED_SECONDS)
 
+    def send_400_response(self, msg: str) -> None:
+        """For what is refused before it is a request. Like every other refusal, it is JSON."""
+        response = refusal(400, msg, {"Connection": "close"})
+        headers = b"".join(b"%s: %s\r\n" % header for header in response.raw_headers)
+        self.transport.write(b"HTTP/1.1 400 Bad Request\r\n%s\r\n%s" % (headers, response.body))
+        self.transport.close()
+
     def _parse(self) -> None:
         """Parses pipelined requests only as fast as they are answered. The others wait in the socket."""
         while self._unparsed and not self.pipeline and not self.transport.is_closing():
@@ -75,7 +84,7 @@ class BoundedConnection(HttpToolsProtocol):
             self._request_bytes += len(piece)
             super().data_received(piece)
             if self._request_bytes > _MOST_REQUEST_BYTES and not self.transport.is_closing():
-                self.send_400_response("The request is too large.")
+                self.send_400_response(f"A request's line and headers may have {_MOST_REQUEST_BYTES:,} bytes.")
         if self.pipeline:
             self.flow.pause_reading()
 

@@ -47,7 +47,7 @@ class Gate:
     def _refusal(self, scope: Scope) -> Response | None:
         headers = dict(scope["headers"])
         length = int(headers.get(b"content-length", 0))
-        if scope["method"] != "POST" and (length or b"transfer-encoding" in headers):
+        if scope["method"] in ("GET", "HEAD") and (length or b"transfer-encoding" in headers):
             return refusal(413, "Only a POST has a body here.", {"Connection": "close"})
         if length > MOST_BODY_BYTES:
             return too_large()

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -20,9 +21,16 @@ def words_of(command):
     return printed.split("\0")[:-1]
 
 
+def curl(client, command):
+    _, url, *posted = words_of(command)
+    path = re.sub(r"^http://localhost:\d+", "", url)
+    return (client.post(path, content=posted[1]) if posted else client.get(path)).raise_for_status().text
+
+
 def is_shown(printed, text):
     shown, real = (DATES.sub("", "".join(one.split())) for one in (text, printed))
-    return re.fullmatch(re.escape(shown).replace(r"\.\.\.", ".*"), real)
+    # Dots at the end of a JSON object stand for the rest of that object alone, and never for further items.
+    return re.fullmatch(re.escape(shown).replace(r"\.\.\.\}", r"[^{}]*\}").replace(r"\.\.\.", ".*"), real)
 
 
 def has_the_shape(printed, text):
@@ -36,7 +44,7 @@ def has_the_shape(printed, text):
 
 
 @pytest.mark.parametrize(
-    ("page", "blocks"), [("README.md", 2), ("docs/guides/shop.md", 8), ("docs/guides/network.md", 5)]
+    ("page", "blocks"), [("README.md", 2), ("docs/guides/shop.md", 13), ("docs/guides/network.md", 5)]
 )
 def test_the_page(nearkin, executable, tmp_path, monkeypatch, page, blocks):
     monkeypatch.chdir(tmp_path)
@@ -50,10 +58,12 @@ def test_the_page(nearkin, executable, tmp_path, monkeypatch, page, blocks):
                 Path("nearkin.toml").write_text(text)
             elif language == "sh":
                 printed = ""
-                for command in text.replace("\\\n", "").splitlines():
+                is_awaited = False
+                for command in re.split(r"\n(?! )", text.replace("\\\n", "").strip()):
                     if command.startswith("curl "):
-                        path = words_of(command)[-1].removeprefix("http://localhost:8700")
-                        printed += client.get(path).raise_for_status().text
+                        printed += curl(client, asked := command)
+                    elif command.startswith("sleep "):
+                        is_awaited = True
                     elif command.startswith("nearkin serve "):
                         client = running.enter_context(served(executable, *words_of(command)[1:]))
                     elif command.startswith("nearkin split "):
@@ -64,6 +74,10 @@ def test_the_page(nearkin, executable, tmp_path, monkeypatch, page, blocks):
                         subprocess.run(["bash", "-c", command], check=True)
                 everything += printed
             elif language == "text":
+                deadline = time.monotonic() + 30 * is_awaited
+                while not is_shown(printed, text) and time.monotonic() < deadline:
+                    time.sleep(0.1)
+                    printed = curl(client, asked)
                 assert is_shown(printed, text), printed
                 exact += 1
             elif language == "text varies":

@@ -14,6 +14,7 @@ from nearkin.items.signals.tuned import Tuned
 from nearkin.items.signals.visits.events import Conversion, Events
 from nearkin.items.signals.visits.hops import Hops
 from nearkin.items.signals.visits.linear import Linear
+from nearkin.items.signals.visits.moods import Moods
 from nearkin.items.signals.visits.sequence import Sequence
 from nearkin.items.signals.visits.similar_visits import SimilarVisits
 from nearkin.items.signals.visits.visit import Visit
@@ -22,7 +23,7 @@ from nearkin.ranking.outside import with_outside
 
 SIGNALS: tuple[type[ItemSignal], ...] = (
     *(Tuned, Walks, Taste, Sequence, Trends, Repeats, Events, Conversion, Likeness, Liking, Activity),
-    *(Visit, SimilarVisits, Hops, Linear),
+    *(Visit, SimilarVisits, Hops, Linear, Moods),
 )
 
 

@@ -26,7 +26,7 @@ LEAST_USERS = 20
 _TIME_SHARE = 0.1
 _USER_SHARE = 0.2
 _DIGIT_BITS = 16
-_MOST_LAST_STEPS = 10
+_LAST_STEPS = (3, 10)
 _RETURNING_SHARE, _MANY_STEPS = 0.2, 10
 _LEAST_USERS_AFTER_CUT, _LEAST_STEPPING = 200, 1000
 
@@ -156,8 +156,8 @@ def _drawn(rows: LoadedRows, can_spare_all: Array, seed: int, repeats_apart: boo
 def held_last(rows: LoadedRows, is_goal: Array, fold: int | None = None) -> tuple[Array, Array]:
     """Marks the rows to keep and those to hold out: each user's from its last step with a goal's event on.
 
-    A user's first step is always kept. With a ``fold``, a tenth of those steps are held, from 1 to 10, and each further
-    fold holds the ones before. The rows must be all of their users'.
+    A user's first step is always kept. With a ``fold``, a tenth of those steps are held: from 3 to 10, but no more
+    than a third. Each further fold holds the ones before. The rows must be all of their users'.
     """
     assert rows.times is not None
     ids, users = number(rows.users)
@@ -168,7 +168,8 @@ def held_last(rows: LoadedRows, is_goal: Array, fold: int | None = None) -> tupl
     owners, times = users[goals].astype(np.int64), rows.times[goals]
     is_new = (np.diff(owners, prepend=-1) != 0) | (np.diff(times, prepend=0) != 0)
     steps, times = np.bincount(owners[is_new], minlength=len(ids)), np.append(times[is_new], 2**63 - 1)
-    size = 1 if fold is None else np.rint(steps * _TIME_SHARE).clip(1, _MOST_LAST_STEPS).astype(np.int64)
+    share = np.minimum(np.rint(steps * _TIME_SHARE).astype(np.int64).clip(*_LAST_STEPS), steps // 3)
+    size = 1 if fold is None else share.clip(1)
 
     def start_of_last(count: Array | int) -> Array:
         starts: Array = np.where(np.minimum(count, steps) > 0, np.cumsum(steps) - np.minimum(count, steps), -1)
@@ -213,4 +214,4 @@ class Turnout(NamedTuple):
 
     def suits_tuning(self, asked: str) -> bool:
         """Whether the users who span the cut can stand for those that the lists are for."""
-        return self.returning >= LEAST_USERS and (asked == "days" or (asked == "auto" and not self.is_of_visits))
+        return self.returning >= LEAST_USERS and self.question(asked) == "days"

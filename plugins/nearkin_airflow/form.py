@@ -70,6 +70,8 @@ def form_params(model: type[JobSettings], values: Mapping[str, Any], connections
             about = about.replace("; or a database URL", "") + " Relative to the root in nearkin.toml."
         if "array" in schema["type"]:
             about = about.replace(" May be repeated.", "") + " One a line."
+            # The form would show a list as JSON.
+            value = "\n".join(map(str, value)) if value and isinstance(value, list) else value
         if name not in leading:
             schema["section"] = sections[name] or (HOUSEKEEPING if name == "output" else INPUT).title
         params[name] = Param(value, about, title=name, **schema)

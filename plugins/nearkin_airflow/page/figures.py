@@ -124,7 +124,7 @@ def _text(value: Any, root: str) -> str:
             return f"{value:.12g}" if value == round(value, 6) else f"{value:.4g}"
         case [*values]:
             return ", ".join(_text(one, root) for one in values)
-    return str(value).removeprefix(root)
+    return str(value).removeprefix(root).replace(f"={root}", "=")
 
 
 def _score(value: float) -> str:

@@ -10,7 +10,7 @@ from nearkin.split.outcomes import MEASURES
 from nearkin_airflow.page.figures import reported
 
 # The first days' intervals are so wide that they would flatten the rest, so the plot ends at this multiple of the last.
-_ZOOM = 3
+_ZOOM = 2
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,8 @@ class Plot:
     arm: str
     points: dict[str, list[float]]
     """By day: the lift, and the two ends of its interval."""
-
-    @property
-    def extent(self) -> float:
-        """The lift at the top of the box."""
-        widest = [max(map(abs, point)) for point in self.points.values()]
-        return min(max(widest), _ZOOM * widest[-1]) or 1
+    extent: float
+    """The lift at the top of the box. All arms' plots share it."""
 
     @property
     def line(self) -> str:
@@ -54,7 +50,8 @@ def split_test(manifest: Manifest) -> dict[str, Any] | None:
         str(date.fromisoformat(manifest.settings["since"]) + timedelta(step)): lifts
         for step, lifts in enumerate(report.get("lifts", ()))
     }
-    plots = (
-        Plot(arm.label, {day: one[arm.label] for day, one in by_day.items() if one[arm.label]}) for arm in arms[1:]
-    )
-    return report | {"arms": arms, "users": users, "plots": [one for one in plots if one.points], "words": MEASURES}
+    lifts = {arm.label: {day: one[arm.label] for day, one in by_day.items() if one[arm.label]} for arm in arms[1:]}
+    reaches = [[max(map(abs, point)) for point in points.values()] for points in lifts.values() if points]
+    extent = max((min(max(one), _ZOOM * one[-1]) for one in reaches), default=0) or 1
+    plots = [Plot(arm, points, extent) for arm, points in lifts.items() if points]
+    return report | {"arms": arms, "users": users, "plots": plots, "words": MEASURES}

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from nearkin.contract.settings import Paths, Source
+from nearkin.contract.settings import Internal, Paths, Source
 from nearkin.ingest.events.settings import RowSettings
 from nearkin.split.arms import Arm, Division
 
@@ -22,6 +22,8 @@ class SplitSettings(RowSettings):
         (), description="Files or folders of orders, from well before the test until now; or a database URL."
     )
     since: date | None = Field(None, description="The first day on which users saw their arm's lists, as YYYY-MM-DD.")
+    window_days: Annotated[None, Internal()] = None
+    """All orders count, before the test and in it."""
 
     @property
     def division(self) -> Division:
@@ -73,8 +75,6 @@ class SplitSettings(RowSettings):
     def _orders_have_a_start(self) -> Self:
         if self.has_orders != bool(self.since) or (self.value and not self.has_orders):
             raise ValueError("outcomes need both --orders and --since, the day on which the test began")
-        if self.window_days:
-            raise ValueError("a split test reads all orders, before the test and in it: leave --window-days out")
         return self
 
 

@@ -148,12 +148,25 @@ def test_earlier_orders_narrow_the_interval(split, orders, tmp_path):
     assert "Earlier orders would narrow" in said
 
 
-def test_returns_count_against_an_arm(split, orders, tmp_path):
-    back = [[*row[:3], -row[3], row[4]] for row in orders if row[2] >= SINCE and arm_of(row[0]) == "new"]
-    write(tmp_path / "all.csv", "user,item,time,quantity,price", orders + back)
-    split("--orders", tmp_path / "all.csv", *VALUE)
-    assert [row["mean"] for row in rows(split.output, "outcomes") if row["arm"] == "new"] == [0, 0]
+@pytest.mark.parametrize(
+    ("sign", "options"),
+    [
+        (-1, [*VALUE, "--events", "purchase,refund"]),
+        (1, [*VALUE, "--returns", "event=refund"]),
+        (-1, ["--since", SINCE, "--returns", "quantity<0", "--where", "quantity>0"]),
+    ],
+)
+def test_returns_count_against_an_arm(split, orders, tmp_path, sign, options):
+    bought = [[*row, "purchase"] for row in orders]
+    back = [
+        [*row[:3], sign * row[3], row[4], "refund"] for row in orders if row[2] >= SINCE and arm_of(row[0]) == "new"
+    ]
+    only_returns = next(user for user in range(1000, 1100) if arm_of(user) == "old")
+    write(tmp_path / "all.csv", "user,item,time,quantity,price,event", [*bought, *back, [only_returns, *back[0][1:]]])
+    split("--orders", tmp_path / "all.csv", *options)
+    assert {row["mean"] for row in rows(split.output, "outcomes") if row["arm"] == "new"} == {0}
     assert report(split.output)["winner"] == "old"
+    assert {"user": only_returns, "arm": "old"} in rows(split.output, "arms")
 
 
 def test_nights_agree_with_each_other_and_can_be_rolled_back_and_exported(split, nearkin, tmp_path):

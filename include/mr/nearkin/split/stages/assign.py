@@ -1,7 +1,7 @@
 """The arms' results and the orders in; the table ``arms`` out, with everyone whom any of them knows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -41,7 +41,8 @@ class Assign(Job[None]):
     def map(self, split: None, task: Task) -> Note:
         known = [known_users(result) for result in self.results]
         if self.orders.blocks:
-            some = [stored.read().arrow("users").unique() for stored in self.orders.blocks]
+            blocks = (replace(stored, arrays=None) for stored in (*self.orders.blocks, *self.orders.return_blocks))
+            some = [stored.read().arrow("users").unique() for stored in blocks]
             known.append(joined_ids(some, self.orders.user_type).cast(self.orders.user_type).unique())
         kind = shared_type(users.type for users in known)
         known = [typed(users, kind) for users in known]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -97,25 +97,27 @@ class Measure(Job[None]):
     def _rows(self) -> Iterator[tuple[pa.Array, Array, Array]]:
         """Users, times and values of purchases and returns, as many at once as fit: each batch indexes all users."""
         orders = self.orders
-        for some in shares(orders.blocks, orders.working_bytes // self.task_bytes + 1):
-            blocks = [(stored, stored.read()) for stored in some]
-            ids = joined_ids([block.arrow("users") for _, block in blocks], orders.user_type)
-            times = np.concatenate([times_of(*one) for one in blocks])
-            values = np.concatenate([_values(orders, block) for _, block in blocks])
-            yield ids.filter(to_arrow(values != 0)), times[values != 0], values[values != 0]
+        # As they are stored, since a return's event need not be one of the input's kinds.
+        returns = [replace(stored, arrays=None) for stored in orders.return_blocks]
+        for all_blocks, are_returns in ((orders.blocks, False), (returns, True)):
+            for some in shares(all_blocks, orders.working_bytes // self.task_bytes + 1):
+                blocks = [stored.read() for stored in some]
+                ids = joined_ids([block.arrow("users") for block in blocks], orders.user_type)
+                times = np.concatenate(list(map(times_of, some, blocks)))
+                values = np.concatenate([-abs(_worth(one)) if are_returns else _bought(orders, one) for one in blocks])
+                yield ids.filter(to_arrow(values != 0)), times[values != 0], values[values != 0]
 
 
-def _values(orders: Parsed, block: Block) -> Array:
-    """What each row is worth: less than 0 for a return, and 0 for an event that is no purchase.
+def _worth(block: Block) -> Array:
+    """Each row's value. Without ``--value`` it is its quantity, or else 1, or -1 if its rating is negative."""
+    if name := next((name for name in ("values", "quantities") if name in block), None):
+        return block[name].astype(np.float64)
+    return np.where(block["ratings"] < 0, -1.0, 1.0) if "ratings" in block else np.ones(len(block.arrow("users")))
 
-    Without ``--value`` a row counts as 1, or as -1 if its rating, such as a quantity, is negative.
-    """
-    values = np.ones(len(block.arrow("users")))
-    if "values" in block:
-        values = block["values"].astype(np.float64)
-    elif "ratings" in block:
-        values[block["ratings"] < 0] = -1
-    return values * orders.events.is_goal[block["events"]] if "events" in block else values
+
+def _bought(orders: Parsed, block: Block) -> Array:
+    """The same, but 0 for an event that is no purchase."""
+    return _worth(block) * (orders.events.is_goal[block["events"]] if "events" in block else 1)
 
 
 def run(context: Context[SplitSettings]) -> Facts:

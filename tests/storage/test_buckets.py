@@ -329,3 +329,38 @@ def test_googles_client_writes_on_the_condition_of_a_generation(relay, monkeypat
     assert file.write_if(b"", file.write_if(b"", None))
     assert file.write_if(b"", {"version": "6"}) is None
     assert sent == ["0", "7", "6"]
+
+
+def write_work(file, data):
+    with file.writing_checked(lambda: None) as sink:
+        sink.write(data)
+
+
+def test_work_that_was_just_written_is_read_with_no_request_until_it_changes(relay, bucket):
+    file, data = bucket / "draft/block", np.random.default_rng(0).bytes(9000)
+    write_work(bucket / "draft/other", b"other")
+    write_work(file, data)
+    file.parent.entries()
+    relay.requests.clear()
+    with file.open() as stream:
+        assert stream.read() == file.read_bytes() == bytes(file.view()) == data
+    assert bytes(file.view(8, 80)) == data[8:80]
+    assert np.frombuffer(file.view(8, 80), np.uint8).ctypes.data % 64 == 8
+    assert not relay.requests
+    # As another process would. Work is listed before it is checked.
+    locate(str(file)).write_bytes(b"damaged")
+    file.parent.entries()
+    assert file.read_bytes() == b"damaged"
+    file.parent.remove()
+    with pytest.raises(FileNotFoundError):
+        (bucket / "draft/other").read_bytes()
+
+
+def test_only_the_latest_work_is_kept_on_this_machine(relay, bucket, monkeypatch):
+    monkeypatch.setattr("nearkin.storage.buckets.copies._MOST_BYTES", 1 << 17)
+    files = {bucket / str(number): bytes([number]) * (1 << 16) for number in range(6)}
+    for file, data in files.items():
+        write_work(file, data)
+    relay.requests.clear()
+    assert {file: file.read_bytes() for file in files} == files
+    assert relay.requests == {"GET": 2}

@@ -16,6 +16,7 @@ from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 from nearkin.errors import InputError, NearkinError
 from nearkin.storage.buckets import pacing
 from nearkin.storage.buckets.clouds import Store, open_store, options_of
+from nearkin.storage.buckets.copies import Copies
 from nearkin.storage.buckets.login import LogIn
 from nearkin.storage.location import Entry
 
@@ -59,6 +60,7 @@ class Bucket:
         self._scheme, self._name, self._log_in = scheme, name, log_in
         self.is_paced = scheme in pacing.PACED_SCHEMES
         """Whether a second write to an object has to wait."""
+        self.copies = Copies()
 
     def __reduce__(self) -> NoReturn:
         raise InputError(f"Only the local engine reads {self._scheme}://{self._name}. Use that, or copy to HDFS.")
@@ -71,6 +73,7 @@ class Bucket:
     def children(self, key: str) -> list[Entry]:
         """All pages of them."""
         listing = self._ask(key, lambda store, path: obstore.list_with_delimiter(store, path or None))
+        self.copies.drop_changed({found["path"]: _entry(found).version for found in listing["objects"]})
         folders = [Entry(path.rpartition("/")[2], True, 0, 0, "") for path in listing["common_prefixes"]]
         return folders + [_entry(found) for found in listing["objects"] if not _marks_folder(found, key)]
 
@@ -139,6 +142,7 @@ class Bucket:
         return size <= _LARGEST_COPY
 
     def delete(self, keys: Sequence[str]) -> None:
+        self.copies.drop(keys)
         try:
             if keys:
                 self._ask(keys[0], lambda store, _: obstore.delete(store, keys))
@@ -155,6 +159,7 @@ class Bucket:
         return open_store(self._scheme, self._name, self._log_in())
 
     def _write(self, key: str, request: Callable[[Store, str], Answer]) -> Answer:
+        self.copies.drop([key])
         with pacing.paced(f"{self._name}/{key}") if self.is_paced else nullcontext():
             return self._ask(key, request)
 

@@ -88,7 +88,7 @@ class BucketLocation(Location):
         return io.BufferedReader(ObjectReader(self.bucket, self.key))
 
     def read_bytes(self) -> bytes:
-        return self.read_version()[0]
+        return bytes(copy) if (copy := self.bucket.copies.view(self.key)) else self.read_version()[0]
 
     def read_version(self) -> tuple[bytes, "Version"]:
         data, _, version = self.bucket.get(self.key)
@@ -97,6 +97,8 @@ class BucketLocation(Location):
     def view(self, start: int = 0, stop: int | None = None) -> memoryview:
         if stop is not None and stop <= start:
             return memoryview(b"")
+        if copy := self.bucket.copies.view(self.key):
+            return copy[start:stop]
         first = _IN_MEMORY_BYTES + start if stop is None else min(stop, _IN_MEMORY_BYTES + start)
         data, size, version = self.bucket.get(self.key, (start, first))
         stop = size if stop is None else min(stop, size)
@@ -107,13 +109,13 @@ class BucketLocation(Location):
             memory = mmap.mmap(-1, lead + len(data), mmap.MAP_PRIVATE)
             memory[lead:] = data
             return memoryview(memory)[lead:].toreadonly()
-        with TemporaryFile() as copy:
-            copy.seek(lead)
-            copy.write(data)
+        with TemporaryFile() as file:
+            file.seek(lead)
+            file.write(data)
             for at in range(first, stop, _IN_MEMORY_BYTES):
-                copy.write(self.bucket.get(self.key, (at, min(stop, at + _IN_MEMORY_BYTES)), version)[0])
-            copy.flush()
-            return memoryview(mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ))[lead:]
+                file.write(self.bucket.get(self.key, (at, min(stop, at + _IN_MEMORY_BYTES)), version)[0])
+            file.flush()
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))[lead:]
 
     @contextmanager
     def create(self) -> Iterator[BinaryIO]:
@@ -127,29 +129,35 @@ class BucketLocation(Location):
 
     @contextmanager
     def writing_checked(self, check: Callable[[], None]) -> Iterator[BinaryIO]:
+        """This writes work, whose names are never used again. So a copy is kept, for this process's later reads."""
+        with SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
+            yield cast(BinaryIO, file)
+            size = file.tell()
+            version = self._upload_checked(file, size, check)
+            self.bucket.copies.keep(self.key, _content(file, size), version.get("e_tag", "").strip('"'))
+
+    def _upload_checked(self, file: IO[bytes], size: int, check: Callable[[], None]) -> "Version":
         """No listing shows an upload under way. So it replaces an empty object, and fails if that has been deleted.
 
         Where that second write would have to wait, the object is deleted again unless ``check`` still passes after it.
         """
         if self.bucket.is_paced:
-            with self.create() as sink:
-                yield sink
-                check()
+            check()
+            version = self.bucket.put(self.key, file, size)
             try:
                 check()
             except BaseException:
                 self.bucket.delete([self.key])
                 raise
-            return
-        with SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
-            yield cast(BinaryIO, file)
-            size, empty = file.tell(), self.bucket.put(self.key, io.BytesIO(), 0)
-            check()
-            if size > _LARGEST_CONDITIONAL_BYTES:
-                self.bucket.put(self.key, file, size)
-            elif size and not self.write_if(_content(file, size), empty):
-                check()
-                raise FileNotFoundError(errno.ENOENT, "It was deleted while it was being written", str(self))
+            return version
+        empty = self.bucket.put(self.key, io.BytesIO(), 0)
+        check()
+        if size > _LARGEST_CONDITIONAL_BYTES:
+            return self.bucket.put(self.key, file, size)
+        if written := self.write_if(_content(file, size), empty) if size else empty:
+            return written
+        check()
+        raise FileNotFoundError(errno.ENOENT, "It was deleted while it was being written", str(self))
 
     def write_if(self, data: bytes | memoryview, expected: "Version | None") -> "Version | None":
         """Only over that version, or only if there is none. It gives the new version, or None if it didn't write."""

@@ -14,7 +14,8 @@ class ObjectReader(io.RawIOBase):
 
     def __init__(self, bucket: "Bucket", key: str) -> None:
         self._bucket, self._key = bucket, key
-        self._window, self._size, self._version = bucket.get(key, (0, _LEAST_BYTES))
+        copy = bucket.copies.view(key)
+        self._window, self._size, self._version = (copy, len(copy), {}) if copy else bucket.get(key, (0, _LEAST_BYTES))
         self._window_start = self._position = 0
 
     def readable(self) -> bool:

@@ -148,4 +148,4 @@ def _search(context: Context[RecommendSettings], given: dict[str, Any], counts: 
     )
     (found,) = context.run(job).mapped
     context.discard(HELD)
-    return found and found | {"split": split, "rows": sampled["ROWS_SAMPLED"]}
+    return {**found, "split": split, "rows": sampled["ROWS_SAMPLED"]} if found else None

@@ -128,7 +128,8 @@ def test_show_prints_the_nearest_pairs_a_users_pairs_and_each_stage(nearkin, pro
 
 
 @pytest.mark.parametrize("users", USERS)
-def test_a_look_up_reads_only_the_row_groups_that_it_needs(nearkin, tmp_path, monkeypatch, users):
+def test_a_long_look_up_reads_only_the_row_groups_that_it_needs(nearkin, tmp_path, monkeypatch, users):
+    monkeypatch.setattr("nearkin.distances.by_user.MOST_PER_USER", 2)
     file = write_users(tmp_path / "users.csv", *USERS[users])
     nearkin("distances", file, "--output", tmp_path / "out", "--partitions", 40)
     result, pairs = Result.open(locate(str(tmp_path / "out"))), rows(read_table(tmp_path / "out"))
@@ -136,7 +137,7 @@ def test_a_look_up_reads_only_the_row_groups_that_it_needs(nearkin, tmp_path, mo
 
     def spy(reader, *arguments):
         group = real(reader, *arguments)
-        read.extend([rows(group)] if "distance" in group.column_names else [])
+        read.extend([rows(group)] if "id1" in group.column_names else [])
         return group
 
     monkeypatch.setattr(pq.ParquetFile, "read_row_group", spy)
@@ -147,3 +148,26 @@ def test_a_look_up_reads_only_the_row_groups_that_it_needs(nearkin, tmp_path, mo
         assert len(read) <= 4
     everything = [row for batch in select(result, Selection(user=str(user)))[1] for row in rows(batch)]
     assert everything == [pair for pair in pairs if user in pair[1:]]
+
+
+@pytest.mark.parametrize("users", ["half are twins", "text ids"])
+@pytest.mark.parametrize("search", SEARCHES[:-1], ids=str)
+def test_a_look_up_reads_neither_the_vectors_nor_the_pairs(nearkin, tmp_path, monkeypatch, users, search):
+    file = write_users(tmp_path / "users.csv", *USERS[users])
+    nearkin("distances", file, "--output", tmp_path / "out", "--partitions", 3, *options(search))
+    result, pairs = Result.open(locate(str(tmp_path / "out"))), rows(read_table(tmp_path / "out"))
+    monkeypatch.delattr(Result, "batches")
+    for user in list(USERS[users][0])[:8]:
+        found = [row for batch in select(result, Selection(user=str(user), limit=50))[1] for row in rows(batch)]
+        assert found == [pair for pair in pairs if user in pair[1:]][:50]
+
+
+def test_a_look_up_goes_on_past_erased_users(nearkin, tmp_path, monkeypatch):
+    monkeypatch.setattr("nearkin.distances.by_user.MOST_PER_USER", 2)
+    file = write_users(tmp_path / "users.csv", np.arange(6), np.arange(6.0)[:, None])
+    nearkin("distances", file, "--output", tmp_path / "out")
+    (tmp_path / "leavers").write_text("1\n2\n")
+    nearkin("erase", tmp_path / "out", "--users", tmp_path / "leavers")
+    assert not {1, 2} & set(read_table(tmp_path / "out", "nearest")["other"].to_pylist())
+    shown = [nearkin("show", tmp_path / "out", "--user", user, "--limit", 2).out for user in (0, 3)]
+    assert shown == ["3.0\t0\t3\n4.0\t0\t4\n", "1.0\t3\t4\n2.0\t3\t5\n"]

@@ -32,7 +32,7 @@ USER_DISTANCES = Pipeline(
         "pairs",
         ("id1", "id2"),
         _figures,
-        user_columns=("id", "id1", "id2"),
+        user_columns=("id", "id1", "id2", "other"),
         id_columns={"user": ("vectors", "id")},
     ),
     stages=(
@@ -42,7 +42,7 @@ USER_DISTANCES = Pipeline(
             "Every pair of users once, or only the near ones, in order of distance.",
             needs=("preparevectors",),
             settings=("max_distance", "nearest", "max_hours"),
-            tables=("distances",),
+            tables=("distances", "nearest"),
         ),
     ),
 )

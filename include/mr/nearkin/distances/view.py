@@ -25,7 +25,8 @@ def select(result: Result, selection: Selection) -> Selected:
     if table != "distances":
         return table, result.batches(table) if selection.user is None else [result.look_up(table, "id", selection.user)]
     if selection.user is not None:
-        return table, _first_rows(_pairs_of(result, selection.user), selection.limit)
+        listed = _listed_pairs(result, selection.user, selection.limit)
+        return table, _first_rows(_pairs_of(result, selection.user) if listed is None else [listed], selection.limit)
     return table, _first_rows(result.batches(table), selection.limit or (None if selection.whole else SHOWN))
 
 
@@ -39,6 +40,20 @@ def _first_rows(batches: Iterable[pa.Table], limit: int | None) -> Iterator[pa.T
         yield batch[:limit]
         if limit is not None and (limit := limit - len(batch)) <= 0:
             return
+
+
+def _listed_pairs(result: Result, user: str, limit: int | None) -> pa.Table | None:
+    """The user's first pairs, from the table ``nearest``. None if that may not hold all that are asked for."""
+    if "nearest" not in result.manifest.tables:
+        return None
+    rows = result.look_up("nearest", "id", user)
+    # An erasure may have taken all of a user's listed pairs, and left later ones.
+    has_more = rows["has_more"][0].as_py() if len(rows) else result.manifest.erased_users
+    if has_more and not (limit and limit <= len(rows)):
+        return None
+    is_first = pc.less(rows["id"], rows["other"])
+    ids = pc.if_else(is_first, rows["id"], rows["other"]), pc.if_else(is_first, rows["other"], rows["id"])
+    return pa.table([rows["distance"], *ids], schema=result.schema("distances"))
 
 
 def _pairs_of(result: Result, user: str) -> Iterator[pa.Table]:

@@ -38,6 +38,8 @@ class Exported:
     def primary_key(self) -> list[str]:
         """The columns that tell its rows apart, or none if there may be no such."""
         names: list[str] = self.schema.names
+        if self.name == "nearest":
+            return names[:2]
         if self.key == "id" or self.name in (ITEMS, "arms"):
             return names[:1]
         if "rank" in names:

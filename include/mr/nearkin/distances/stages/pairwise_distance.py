@@ -1,6 +1,7 @@
 """Users' vectors in; the table ``distances`` out, in ascending order of (distance, id1, id2) across its parts.
 
 Map: find tiles of pairs, and send each pair to the range that holds it. Reduce: sort a range and write it.
+A second job writes the table ``nearest``, for look-ups.
 """
 
 from collections.abc import Iterable, Iterator
@@ -16,6 +17,7 @@ from nearkin.contract.effort import require_time
 from nearkin.contract.job import Job, Note
 from nearkin.contract.task import Task
 from nearkin.distances import direct_parquet, histogram
+from nearkin.distances.by_user import BYTES_PER_ENTRY, MOST_PER_USER, ListByUser, write_nearest
 from nearkin.distances.pair_kernels import pair_type, sort_pairs, split_pairs
 from nearkin.distances.ranges import Ranges, Sizes
 from nearkin.distances.searches import AllPairs, Nearest, PairSearch, Within, all_pairs, measured, search_seconds
@@ -24,11 +26,12 @@ from nearkin.formats.ids import type_named
 from nearkin.formats.writers.parquet import TableWriter, table_schema
 from nearkin.ingest.profiles.users import USERS, Users
 from nearkin.kernels.numbering import named
+from nearkin.kernels.sparse import Rows
 from nearkin.kernels.tree import Tree
 from nearkin.storage import Location
 from nearkin.units import counted, format_bytes
 
-_TREE = "tree"
+_TREE, _PAIRS = "tree", "pairs-"
 _GROUP_ROWS = 1 << 19
 # Searching a tree for one user takes about as long as sorting this many pairs.
 _PAIRS_PER_SEARCH = 64
@@ -37,7 +40,7 @@ _WAYS_OUT = "Keep fewer pairs with --nearest K or --max-distance D, or fewer use
 
 @dataclass(frozen=True)
 class PlanRanges(Job[None]):
-    """One task builds the tree, if the search needs one, and samples the pairs."""
+    """One task builds the tree, and samples the pairs."""
 
     users: Location
     search: PairSearch
@@ -50,12 +53,11 @@ class PlanRanges(Job[None]):
         return [self.users]
 
     def map(self, split: None, task: Task) -> Note:
-        users, tree, seconds = Users.from_bytes(task.side_input(self.users)), None, 0.0
-        if isinstance(self.search, Within | Nearest):
-            points = users.points()
-            tree = Tree.build(points.vectors, points.offsets, points.members)
-            task.save(_TREE, tree.to_block())
-            seconds = search_seconds(self.search, tree)
+        users = Users.from_bytes(task.side_input(self.users))
+        points = users.points()
+        tree = Tree.build(points.vectors, points.offsets, points.members)
+        task.save(_TREE, tree.to_block())
+        seconds = search_seconds(self.search, tree) if isinstance(self.search, Within | Nearest) else 0.0
         sample, pairs = self.search.sample(users, tree, self.sizes.sampling_rate)
         ranges = Ranges.of_sample(*measured(users, sample), self.sizes.ranges(pairs))
         return pairs, seconds, ranges.distances, ranges.pairs
@@ -69,6 +71,7 @@ class SortPairs(Job[int]):
     ranges: Ranges
     mappers: int
     tile: int
+    saves_pairs: bool
 
     def splits(self) -> range:
         return range(self.mappers)
@@ -99,13 +102,15 @@ class SortPairs(Job[int]):
         distances, pairs = measured(users, pairs)
         sort_pairs(distances.view(np.uint64), pairs, np.empty(len(pairs), np.uint64), np.empty_like(pairs))
         _write(task, users.ids, distances, pairs)
+        if self.saves_pairs:
+            task.save(f"{_PAIRS}{key:06d}", Block(pairs=pairs))
         task.count("REDUCE_COUNTER", len(pairs))
         return histogram.count_sorted(distances)
 
 
 @dataclass(frozen=True)
 class WriteNoPairs(Job[None]):
-    """An empty table still has its columns."""
+    """Empty tables still have their columns."""
 
     id_type: pa.DataType
 
@@ -113,7 +118,9 @@ class WriteNoPairs(Job[None]):
         return [None]
 
     def map(self, split: None, task: Task) -> Note:
-        _write(task, pa.nulls(0, self.id_type), np.empty(0), np.empty(0, np.uint32))
+        ids, nobody = pa.nulls(0, self.id_type), np.empty(0, np.uint32)
+        _write(task, ids, np.empty(0), nobody)
+        write_nearest(task, ids, nobody, Rows.empty(0), np.empty(0, np.bool_))
 
 
 def _write(task: Task, ids: pa.Array, distances: Array, pairs: Array) -> None:
@@ -171,10 +178,18 @@ def _sort_pairs(context: Context[DistanceSettings], prepared: Facts) -> list[his
     require_time(context, seconds, "Searching for near users", "A tree search wants fewer --features.")
     ranges = Ranges(*starts)
     mappers = sizes.mappers(pairs + _PAIRS_PER_SEARCH * users * needs_tree)
-    job = SortPairs(file, context.file(_TREE) if needs_tree else None, search, ranges, mappers, sizes.tile(len(ranges)))
-    counts = list(context.run(job).reduced.values())
+    # Of more pairs than this, the first of each user are found sooner by a search of their own.
+    tree, are_few = context.file(_TREE), pairs <= users * MOST_PER_USER
+    job = SortPairs(file, tree if needs_tree else None, search, ranges, mappers, sizes.tile(len(ranges)), are_few)
+    counts = context.run(job).reduced
+    if counts:
+        saved = [context.file(f"{_PAIRS}{key:06d}") for key in counts] * are_few
+        first = Nearest(min(MOST_PER_USER + 1, users - 1), getattr(search, "radius", np.inf))
+        entries = 2 * min(pairs, users * first.count)
+        context.run(ListByUser(file, tree, saved, first, min(users, budget.partitions_for(entries * BYTES_PER_ENTRY))))
     context.discard(_TREE)
-    return counts
+    context.discard(_PAIRS)
+    return list(counts.values())
 
 
 def _search(nearest: int | None, max_distance: float | None, users: int) -> PairSearch:

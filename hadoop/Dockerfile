@@ -17,6 +17,7 @@ COPY --chown=nearkin . .
 RUN make install-hadoop \
     && .venv/bin/pip install --quiet --constraint requirements.txt --requirement hadoop/docker-requirements.txt \
     && rm -rf ~/.m2 ~/.cache/pip
+RUN .venv/bin/nearkin compile
 
 ENV NEARKIN_HADOOP_SEPARATE_HOSTS=1 \
     HADOOP_HOME=/opt/nearkin/hadoop \

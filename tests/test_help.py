@@ -12,7 +12,8 @@ from nearkin.cli.app import make_app
 from tests.conftest import PROJECT
 
 VERBS = get_command(make_app()).commands
-NEED_A_SERVER = {"serve", "doctor", "pack"}
+# These need a server, or minutes.
+ONLY_PARSED = {"serve", "doctor", "pack", "compile"}
 
 
 @pytest.mark.parametrize("verb", VERBS)
@@ -43,8 +44,8 @@ def test_every_example_works(nearkin, tmp_path, monkeypatch):
     for name, verb in VERBS.items():
         for example in verb.examples:
             arguments = shlex.split(example)[2:]
-            if name in NEED_A_SERVER:
-                assert verb.make_context(name, arguments).params
+            if name in ONLY_PARSED:
+                assert bool(verb.make_context(name, arguments).params) == bool(arguments)
             else:
                 nearkin(name, *arguments, *["--users", 300] * (name == "sample"))
     assert Path("lists.csv").read_text().startswith("user,rank,item,score\n")

@@ -11,6 +11,7 @@ import pytest
 
 from nearkin.kernels import cache
 from nearkin.kernels.compile import kernel
+from nearkin.kernels.processors import runnable
 
 KERNELS = """
 import numpy as np
@@ -85,6 +86,29 @@ def test_a_kernel_is_compiled_once_and_again_only_after_damage_or_a_change(start
     (tmp_path / "theirs.py").write_text(THEIRS.format(step=6, inlined=7))
     assert compiled(start()) == ["emptied", "whole"]
     assert compiled(start(NUMBA_CPU_NAME="generic")) == ALL
+
+
+@pytest.mark.skipif(len(runnable()) < 3, reason="needs an x86-64 processor with AVX2")
+def test_code_for_a_level_serves_any_processor_of_that_level(start):
+    own, *_, oldest = runnable()
+    assert compiled(start(**oldest.environment)) == ALL
+    assert compiled(start()) == []
+    # Asked for by name, as by `nearkin compile`, a processor gets code of its own.
+    assert compiled(start(**own.environment)) == ALL
+
+
+def test_no_level_is_used_whose_instructions_are_missing(monkeypatch):
+    nehalem = "+cx16,+sahf,+popcnt,+sse3,+sse4.1,+sse4.2,+ssse3,-avx,-avx2"
+    for features, levels in ((nehalem, ["x86-64-v2"]), (nehalem.replace("+popcnt", "-popcnt"), []), ("+neon", [])):
+        monkeypatch.setattr("nearkin.kernels.processors._host_features", lambda features=features: features)
+        assert [processor.name for processor in runnable()[1:]] == levels
+
+
+def test_compile_refuses_at_once_if_nothing_could_be_kept(nearkin, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setattr(cache, "FOLDER", tmp_path / "file/kernels")
+    outcome = nearkin.attempt("compile")
+    assert (outcome.code, "Set NUMBA_CACHE_DIR" in outcome.err) == (1, True)
 
 
 def test_kernels_run_with_nowhere_to_keep_them(start, tmp_path):

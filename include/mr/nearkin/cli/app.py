@@ -87,8 +87,9 @@ _ENTRIES = [
     ),
     _Entry("Take back", "cli.rollback:rollback", ["nearkin rollback lists", "nearkin rollback lists --undo"]),
     _Entry("Take back", "cli.erase:erase", ["nearkin erase lists --users leavers.txt"]),
-    _Entry("Prepare Hadoop", "cli.doctor:doctor", ["nearkin doctor hdfs://namenode:8020/nearkin"]),
-    _Entry("Prepare Hadoop", "cli.doctor:pack", ["nearkin pack hdfs://namenode:8020/nearkin/python.tar"]),
+    _Entry("Prepare", "cli.compile:compile_kernels", ["nearkin compile"]),
+    _Entry("Prepare", "cli.doctor:doctor", ["nearkin doctor hdfs://namenode:8020/nearkin"]),
+    _Entry("Prepare", "cli.doctor:pack", ["nearkin pack hdfs://namenode:8020/nearkin/python.tar"]),
 ]
 
 

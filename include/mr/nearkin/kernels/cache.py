@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO, TypeVar, cast
+from typing import Any, BinaryIO, TypeVar, cast
 
 from xxhash import xxh3_128_hexdigest
 
@@ -20,17 +20,23 @@ _USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.ca
 FOLDER = Path(os.environ.get("NUMBA_CACHE_DIR") or _USER_CACHE) / "kernels"
 
 
+def kept(name: str) -> Any:
+    """What is kept whole under this name, or else None."""
+    with suppress(OSError), _open(name, "rb") as file:
+        if saved := _undamaged(file, name):
+            return pickle.loads(saved)
+    return None
+
+
 def cached(name: str, make: Callable[[], Made]) -> Made:
     """What is kept under this name, or else what ``make`` returns. One process makes it while the others wait."""
-    with suppress(OSError), _open(name, "rb") as file:
-        if kept := _undamaged(file, name):
-            return cast(Made, pickle.loads(kept))
-    made = None
+    if (made := kept(name)) is not None:
+        return cast(Made, made)
     # With no folder to write to, or a full disk, each process compiles for itself.
     with suppress(OSError), _open(name, "a+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        if kept := _undamaged(file, name):
-            return cast(Made, pickle.loads(kept))
+        if saved := _undamaged(file, name):
+            return cast(Made, pickle.loads(saved))
         saved = pickle.dumps(made := make())
         file.truncate(0)
         file.write(_sealed(saved, name))
@@ -96,3 +102,13 @@ def _warn_once() -> None:
         "Set NUMBA_CACHE_DIR to a folder of your own.",
         file=sys.stderr,
     )
+
+
+def is_writable() -> bool:
+    """Whether compiled code can be kept."""
+    try:
+        _open(".probe", "ab").close()
+    except OSError:
+        return False
+    (FOLDER / ".probe").unlink(missing_ok=True)
+    return True

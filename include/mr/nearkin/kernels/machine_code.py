@@ -8,24 +8,23 @@ import builtins
 import ctypes
 import os
 import pickle
+import re
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.resources import files
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import llvmlite
 import numpy as np
 from llvmlite import binding as llvm
 from xxhash import xxh3_128_hexdigest
 
-from nearkin.kernels.cache import cached
-
-Made = TypeVar("Made")
+from nearkin.kernels.cache import cached, kept
+from nearkin.kernels.processors import Processor, runnable
 
 
 class MachineCode(NamedTuple):
@@ -38,7 +37,9 @@ class MachineCode(NamedTuple):
 
 
 def linked(name: str, definition: str, translate: Callable[[], MachineCode]) -> Callable[..., Any]:
-    code = _cached(name, definition, translate)
+    """A kernel as a function. Its code is the best in the cache that runs here, or else is made by ``translate``."""
+    names = [_file_name(name, definition, processor) for processor in _PROCESSORS]
+    code: MachineCode = next(filter(None, map(kept, names)), None) or cached(names[0], translate)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
     for object_file in (_UNPICKLE, code.object_file):
         engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
@@ -49,25 +50,16 @@ def linked(name: str, definition: str, translate: Callable[[], MachineCode]) -> 
     return cast(Callable[..., Any], _dynfunc.make_function(sys.modules[__name__], name, "", entry, environment, engine))
 
 
-def _cached(name: str, definition: str, make: Callable[[], Made]) -> Made:
-    key = xxh3_128_hexdigest(f"{_TOOLS} {definition}".encode())
-    return cached(f"{name}-{key}", make)
+def _file_name(name: str, definition: str, processor: Processor | None) -> str:
+    return f"{name}-{xxh3_128_hexdigest(f'{_TOOLS} {processor} {definition}'.encode())}"
 
 
 def _tools() -> str:
-    """All that machine code depends on, besides its kernel and the types of the arguments."""
+    """All that machine code depends on, besides its kernel, the types of the arguments and the processor."""
     sources = _NUMBA / "_version.py", *(files(__package__) / name for name in ("machine_code.py", "translation.py"))
-    options = sorted(pair for pair in os.environ.items() if pair[0].startswith("NUMBA_") and "CACHE" not in pair[0])
-    processor = llvm.get_process_triple(), llvm.get_host_cpu_name(), _features()
-    versions = sys.version, np.__version__, llvmlite.__version__
-    return repr((versions, processor, options, [xxh3_128_hexdigest(source.read_bytes()) for source in sources]))
-
-
-def _features() -> str:
-    """LLVM can't list them on every system, and numba then uses none."""
-    with suppress(RuntimeError):
-        return str(llvm.get_host_cpu_features().flatten())
-    return ""
+    options = sorted(pair for pair in os.environ.items() if re.match("NUMBA_(?!CPU_|.*CACHE)", pair[0]))
+    versions = sys.version, np.__version__, llvmlite.__version__, llvm.get_process_triple()
+    return repr((versions, options, [xxh3_128_hexdigest(source.read_bytes()) for source in sources]))
 
 
 def _target_machine() -> Any:
@@ -126,6 +118,7 @@ llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 _NUMBA = Path(cast(Any, find_spec("numba")).origin).parent
 _TOOLS = _tools()
+_PROCESSORS = runnable()
 _dynfunc, _loads = _c_module("_dynfunc"), cache(pickle.loads)
 _declare_runtime()
-_UNPICKLE = _cached("unpickle", "", _own_unpickle)
+_UNPICKLE = cached(_file_name("unpickle", "", None), _own_unpickle)

@@ -237,6 +237,7 @@ def test_someone_erased_from_the_test_or_from_an_arm_stays_out(split, nearkin, t
         (["old=a:50", "new=c:50"], [], "doesn't exist"),
         (["old=a:50", "new=b:50"], ["--orders", "orders.csv"], "both --orders and --since"),
         (["old=a:50", "new=b:50"], ["--orders", "never.csv", "--since", SINCE], "nor a column of times"),
+        (["old=a:50", "new=b:50"], ["--orders", "orders.csv", "--since", "2025-03-11"], "355 days after 2025-03-11"),
     ],
 )
 def test_mistakes_are_named(split, nearkin, arms, options, message):

@@ -78,4 +78,4 @@ def verdict(outcomes: Sequence[Outcome], days: int) -> tuple[str | None, str]:
             None,
             f"{after} there is no winner yet: {how}. If that holds, it needs about {counted(wait, 'more day')}.",
         )
-    return None, f"{after} there is no winner: {how}. So small a difference would take over a year to show."
+    return None, f"{after} there is no winner yet: {how}. If that holds, it would take over a year to show."

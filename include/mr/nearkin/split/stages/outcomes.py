@@ -26,6 +26,7 @@ from nearkin.split.statistics import Past
 from nearkin.storage import Location
 
 _DAY = 86_400 * 10**9
+_MOST_DAYS_LATE = 7
 _SCHEMA = pa.schema(
     {"arm": pa.string(), "measure": pa.string(), "users": pa.int64()}
     | dict.fromkeys(("mean", "difference", "low", "high"), pa.float64())
@@ -54,6 +55,8 @@ class Measure(Job[None]):
         past, by_day = self._sorted_out(assigned.arrow("users"), task)
         days = max(0, (self.day - self.since).days + 1) if self.day else max(by_day, default=0)
         predictor, spent = past.predictor(), np.zeros(len(assigned["arms"]))
+        if not len(predictor.known) and (late := min(by_day, default=0) - 1) > _MOST_DAYS_LATE:
+            raise InputError(f"The first of --orders is {late:,} days after {self.since}. Check --since.")
         task.count("USERS_WITH_PAST", len(predictor.known))
 
         def outcomes(measure: str, day: int) -> list[Outcome]:

@@ -25,7 +25,7 @@ def figures_of(contents: Contents, manifest: Manifest) -> Figures:
     """Less the users and rows that were erased since."""
     counted = contents.figures(manifest.counters)
     rows = counted.rows - manifest.erased_rows.get(contents.main_table, 0)
-    return replace(counted, users=max(0, counted.users - manifest.erased_users), rows=rows)
+    return replace(counted, users=max(0, counted.users - manifest.erased_users + manifest.erased_unserved), rows=rows)
 
 
 def changes(contents: Contents, result: Result, before: Result | None) -> dict[str, Any]:

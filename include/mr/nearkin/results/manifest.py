@@ -63,6 +63,8 @@ class Manifest:
     nights: list[dict[str, Any]] = field(default_factory=list)
     """What the guards measured of this result, and of the recent ones before it."""
     erased_users: int = 0
+    erased_unserved: int = 0
+    """How many of those were only in other tables than the main one, and so never counted as served."""
     erased_rows: dict[str, int] = field(default_factory=dict)
     """By table: what erasures have removed since the stages counted."""
     format_version: int = FORMAT_VERSION

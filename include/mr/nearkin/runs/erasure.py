@@ -104,6 +104,7 @@ class _Erasure:
         result = Result(self._output, manifest)
         tables = {}
         users = set[str]()
+        served = set[str]()
         rows = Counter[str]()
         for name in [name for name in manifest.tables if name not in self._contents.drawings]:
             try:
@@ -112,6 +113,7 @@ class _Erasure:
                 self._erased.removed_tables.append(f"{name} of {manifest.title}, which was damaged")
                 continue
             users |= traces.users
+            served |= traces.users if name == self._contents.main_table else set()
             rows += Counter({name: traces.rows})
         for name in manifest.tables.keys() & self._contents.drawings:
             if users:
@@ -124,6 +126,7 @@ class _Erasure:
             tables={name: tables[name] for name in manifest.tables if name in tables},
             stages={name: self._scrubber.stage(stage) for name, stage in manifest.stages.items()},
             erased_users=manifest.erased_users + len(users),
+            erased_unserved=manifest.erased_unserved + len(users - served) * (self._contents.shape != "pairs"),
             erased_rows=dict(rows + Counter(manifest.erased_rows)),
         )
         return manifest if clean == manifest else replace(clean, format_version=FORMAT_VERSION)

@@ -56,10 +56,10 @@ def main(repeats: int) -> None:
         wrk = ["wrk", "-t1", f"-d{seconds}s", "--timeout", "30s", f"-c{connections}", "-s", str(script), url, "--"]
         return [_figures([*wrk, str(file)], server) for file in kinds.values()]
 
-    with _served(output, "--catalogue", catalogue) as (server, url, ready):
+    with served(output, "--catalogue", catalogue) as (server, url, ready):
         rounds = {count: [measured(server, url, count) for _ in range(repeats)] for count in (_CONNECTIONS, 1)}
         held, peak = (_mebibytes(server, "status", name) for name in ("VmRSS", "VmHWM"))
-    with _served(output, "--catalogue", catalogue, "--workers", 2) as (server, url, _):
+    with served(output, "--catalogue", catalogue, "--workers", 2) as (server, url, _):
         measured(server, url, _CONNECTIONS)
         workers = [worker for starter in psutil.Process(server).children() for worker in starter.children()]
         # Its part of what is in no file: all of its own, and a share of what it was forked with.
@@ -76,7 +76,7 @@ def main(repeats: int) -> None:
 
 
 @contextmanager
-def _served(*arguments: object) -> Iterator[tuple[int, str, float]]:
+def served(*arguments: object) -> Iterator[tuple[int, str, float]]:
     """The server's process and URL, and the seconds until it answered."""
     started, command = time.perf_counter(), [NEARKIN, "serve", *map(str, arguments), "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:

@@ -13,12 +13,14 @@ from nearkin.items.model.queries import Queries
 from nearkin.items.signals.signal import ItemSignal, Tables, Training
 from nearkin.kernels.chance import hash_ids, mixed
 from nearkin.kernels.compile import kernel, kernel_writing
+from nearkin.kernels.intrinsics import prefetch
 from nearkin.kernels.sparse import Rows
 from nearkin.ranking.popular import by_popularity
 
 DIMENSIONS = 128
 MOST_ITEMS = 50_000
 BYTES_PER_ITEM = DIMENSIONS * 24
+_AHEAD = 6
 _ROUNDS = 8
 # Axes don't mix in a product, so threads can share them out and change no digit.
 _AXES_AT_ONCE = 64
@@ -157,6 +159,7 @@ def _along(
     """Each candidate's product with the weighted sum of its user's vectors, and that sum's length."""
     products, norms = np.empty(len(candidates), np.float32), np.empty(len(offsets) - 1)
     total, lanes = np.empty(DIMENSIONS, np.float32), np.empty(DIMENSIONS, np.float32)
+    flat = vectors.reshape(-1)
     for user in range(len(norms)):
         total[:] = 0
         for entry in range(offsets[user], offsets[user + 1]):
@@ -165,6 +168,10 @@ def _along(
                 total[axis] += weight * vectors[item, axis]
         norms[user] = np.sqrt((total * total).sum())
         for entry in range(candidate_offsets[user], candidate_offsets[user + 1]):
+            # The vectors are scattered, and waiting for one costs more than its product.
+            coming = np.int64(candidates[min(entry + _AHEAD, len(candidates) - 1)]) * DIMENSIONS
+            for line in range(0, DIMENSIONS, 16):
+                prefetch(flat, coming + line)
             # Summed by halves: a fixed order that still vectorises.
             other, product = candidates[entry], np.float32(0)
             for axis in range(64):

@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
+from nearkin import api
 from nearkin.errors import InputError
 from nearkin.items.model.histories import Histories
 from nearkin.items.ranker.published import PublishedModel
@@ -138,6 +139,12 @@ def test_a_signal_from_outside_is_learned_explained_and_never_imported_unasked(n
         model_in(output).open()
     model = model_in(output)
     assert ranked(model.open(["shop_signals:Successor"]), model.history(5))[0][0] == starts[5] + 4
+    unasked, allowed = api.open(output), api.open(output, signals=["shop_signals:Successor"])
+    assert unasked.recommend(user=5) == allowed.recommend(user=5) == allowed.recommend(user=5, exclude=["other"])
+    assert "name it with --signal" in unasked.recommend(user=5, top=20)["limited"]
+    assert allowed.for_cart([starts[9]])["items"][0]["item"] == starts[9] + 1
+    with pytest.raises(InputError, match="name it with --signal"):
+        unasked.for_cart([starts[9]])
 
     def reused():
         nearkin(*run, "shop_signals:Successor")

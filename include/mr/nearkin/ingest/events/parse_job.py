@@ -214,8 +214,8 @@ def _block(rows: Events) -> Block:
 
 
 def _stored(piece: EarlierPiece, *kinds: str) -> Iterator[tuple[str, bool, Events]]:
-    places = [(kind, *place) for kind in kinds for place in piece.facts[kind]]
-    for kind, name, start, stop, rows, is_early in places:
+    places = [(kind, place) for kind in kinds for place in piece.facts[kind]]
+    for kind, (name, start, stop, rows, is_early) in places:
         block = Block.from_bytes((piece.folder / name).view(start, stop))
         users = block.arrow("users") if "users" in block else pa.nulls(rows)
         events = block.arrow("event_names").take(block.arrow("events")) if "events" in block else None

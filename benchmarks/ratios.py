@@ -1,6 +1,6 @@
 """``python -m benchmarks.ratios [GROUP...]``: every job beside its peer, as the table in docs/benchmarks.md.
 
-The groups are dense10m, wide10m, auto, public and pairs. Each row is printed as soon as it is known.
+The groups are dense10m, wide10m, public and pairs. Each row is printed as soon as it is known.
 """
 
 import sys
@@ -54,14 +54,6 @@ def _measures(workload: str, repeats: int) -> None:
     _check_scores(ours["cosine"], peers[_PEER_OF["cosine"]])
 
 
-def _auto(repeats: int) -> None:
-    source = ratings_file("dense10m")
-    ours, theirs = nearkin(source, "auto", "--similarity", "auto"), peer("implicit's ALS", source)
-    results = race([ours, theirs], repeats, _ENOUGH_SECONDS)
-    ranked = "used" if (ours.output / "reasons").exists() else "learned but not used"
-    _print_row(f"`auto`, its ranker {ranked}", "`dense10m`", results["auto"], theirs.name, results[theirs.name])
-
-
 def _public(repeats: int) -> None:
     for name, source in public_ratings().items() if PUBLIC_DATA.is_dir() else ():
         ours, theirs = nearkin(source), peer("similaripy", source)
@@ -77,7 +69,7 @@ def _pairs(repeats: int) -> None:
     distances.check(theirs)
 
 
-_GROUPS = {name: partial(_measures, name) for name in WORKLOADS} | {"auto": _auto, "public": _public, "pairs": _pairs}
+_GROUPS = {name: partial(_measures, name) for name in WORKLOADS} | {"public": _public, "pairs": _pairs}
 
 
 def main(repeats: int, *groups: str) -> None:

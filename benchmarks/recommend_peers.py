@@ -1,11 +1,13 @@
 """``python -m benchmarks.recommend_peers PEER SOURCE TARGET THREADS``: the job of ``nearkin recommend`` with a library.
 
-The 10 best unseen items a user from clean rows, by 100 neighbours an item or by ALS with its defaults. The peers get
+The 10 best unseen items a user from clean rows, by 100 neighbours an item or the 10 best of all by ALS. The peers get
 every advantage: float32, no checks, no repeats to settle, no order, and no table of similar items.
 """
 
+import json
 import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +18,11 @@ from scipy.sparse import csr_matrix
 # The libraries count an item as its own neighbour.
 KEPT = 100 + 1
 TOP = 10
+ALS_WITH_REPEATS = "implicit's ALS, untuned"
+IALS_TUNED, IALS_AGAIN = "irspack's iALS, with its tuning", "irspack's iALS, as tuned before"
+"""These three may list what a user has already."""
+_TUNED_SETTINGS = Path("var/bench/ials.json")
+_USERS_AT_ONCE = 1024
 
 
 def similaripy_lists(measure, rated, has, threads):
@@ -51,8 +58,39 @@ def als_lists(rated, has, threads):
     with threadpool_limits(1, "blas"):
         model = AlternatingLeastSquares(num_threads=threads, random_state=0)
         model.fit(rated, show_progress=False)
-        items, scores = model.recommend(everyone, rated, N=TOP)
+        items, scores = model.recommend(everyone, rated, N=TOP, filter_already_liked_items=False)
     return everyone.repeat(TOP), items.reshape(-1), scores.reshape(-1)
+
+
+def _tune_ials(counts, threads):
+    """irspack's own search, with its default 20 trials, in predicting a fifth of the purchases of 5,000 users."""
+    from irspack import Evaluator, IALSRecommender
+
+    random = np.random.default_rng(0)
+    # irspack scores a range of rows, which is then a sample.
+    counts = counts[random.permutation(counts.shape[0])]
+    held, scored = counts.copy(), min(5000, counts.shape[0])
+    held.data = random.binomial(held.data.astype(int), 0.2).astype(np.float32)
+    held.data[held.indptr[scored] :] = 0
+    held.eliminate_zeros()
+    wanted = held[:scored].sign()
+    evaluator = Evaluator(wanted, cutoff=TOP, masked_interactions=csr_matrix(wanted.shape), n_threads=threads)
+    return IALSRecommender.tune(counts - held, evaluator, tuning_random_seed=0, n_threads=threads)[0]
+
+
+def ials_lists(rated, has, threads, tune):
+    from irspack import IALSRecommender
+
+    if tune:
+        _TUNED_SETTINGS.write_text(json.dumps(_tune_ials(rated, threads)))
+    model = IALSRecommender(rated, **json.loads(_TUNED_SETTINGS.read_text()) | {"n_threads": threads}).learn()
+    users, items, scores = has.shape[0], [], []
+    for first in range(0, users, _USERS_AT_ONCE):
+        block = model.get_score_block(first, min(users, first + _USERS_AT_ONCE))
+        best = np.argpartition(block, -TOP)[:, -TOP:]
+        items.append(np.take_along_axis(best, np.argsort(-np.take_along_axis(block, best, 1)), 1))
+        scores.append(np.take_along_axis(block, items[-1], 1))
+    return np.arange(users).repeat(TOP), np.concatenate(items).reshape(-1), np.concatenate(scores).reshape(-1)
 
 
 PEERS = {
@@ -60,7 +98,9 @@ PEERS = {
     "similaripy's cosine": partial(similaripy_lists, "cosine"),
     "similaripy's rp3beta": partial(similaripy_lists, "rp3beta"),
     "implicit": implicit_lists,
-    "implicit's ALS": als_lists,
+    ALS_WITH_REPEATS: als_lists,
+    IALS_TUNED: partial(ials_lists, tune=True),
+    IALS_AGAIN: partial(ials_lists, tune=False),
 }
 
 

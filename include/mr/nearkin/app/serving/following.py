@@ -1,5 +1,6 @@
 """Keeps a recommender on the newest result and catalogue, in a thread of its own."""
 
+import ctypes
 from collections.abc import Callable
 from threading import Event, Thread
 from typing import Protocol, Self
@@ -12,6 +13,13 @@ from nearkin.app.serving.recommender import Answerer, Recommender
 _SECONDS = 1.0
 # Reading a damaged result again and again would take the requests' time.
 _SECONDS_WHILE_FAILING = 5.0
+
+
+def release_memory() -> None:
+    """Hands back what loading has freed, which the allocators would keep for a next time that is a day away."""
+    pa.default_memory_pool().release_unused()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 class Following(Protocol):
@@ -34,7 +42,7 @@ class Follower:
         self._failures, self._stopped = 0, Event()
 
     def __enter__(self) -> Self:
-        pa.default_memory_pool().release_unused()
+        release_memory()
         Thread(target=self._follow, name="nearkin-follower", daemon=True).start()
         return self
 
@@ -55,7 +63,7 @@ class Follower:
             self._tell(message)
         self.problem, self._failures, now = problem, failures, self.recommender.served
         if now.answers is not before.answers:
-            pa.default_memory_pool().release_unused()
+            release_memory()
         if now.published is not before.published:
             self._tell(f"Now serving the result published at {now.published.manifest.published}.")
         elif now.catalogue and now.catalogue is not before.catalogue:

@@ -17,7 +17,7 @@ from traceback import print_exc
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
-from nearkin.app.serving.following import Follower
+from nearkin.app.serving.following import Follower, release_memory
 from nearkin.app.serving.recommender import Answerer
 from nearkin.app.serving.source import Served
 from nearkin.app.serving.web.listening import answer_on
@@ -51,6 +51,7 @@ class _Mirror:
         """A worker that can't follow ends, since it might go on serving an erased user. Another takes its place."""
         try:
             while True:
+                release_memory()
                 self.recommender.served = self._next(self.recommender.served)
         except EOFError:
             pass

@@ -7,10 +7,12 @@ import pytest
 
 from nearkin import api
 from nearkin.errors import InputError
+from nearkin.items.contents import CONTENTS
 from nearkin.items.model.histories import Histories
 from nearkin.items.ranker.published import PublishedModel
 from nearkin.items.rules.rules import NO_RULES, Rules
 from nearkin.items.signals.registry import SIGNALS
+from nearkin.results.changes import figures_of
 from nearkin.results.result import DamagedResultError, Result
 from nearkin.storage import locate
 from tests.items.ranker.shops import EVENTS, RANKING, shoppers, write_catalogue
@@ -78,6 +80,8 @@ def test_an_erased_user_is_in_none_of_its_files(nearkin, published, tmp_path):
     model = model_in(output)
     assert (model.history(9), model.history(777)) == (None, None)
     assert np.array_equal(model.history(10).items, model_in(published).history(10).items)
+    manifest = Result.open(locate(str(output))).manifest
+    assert figures_of(CONTENTS, manifest).users == len({row[0] for row in both_tables(output, DAY)[0]})
     after = model.open()
     assert before - after.signals[0].latest().count == 1
     assert len(ranked(after, brought_by(9))) == 10

@@ -20,6 +20,12 @@ _STEP_FACTOR = 0.7
 _RECENT_STEPS = 10
 
 
+def faded(factor: float, steps: Array) -> Array:
+    """``factor`` to the power of each step. Products are the same on every processor, as numpy's powers aren't."""
+    powers: Array = np.append(1.0, np.cumprod(np.full(int(steps.max(initial=0)), factor)))[steps.astype(np.int64)]
+    return powers
+
+
 @dataclass(frozen=True)
 class Traits:
     """What a model's input is like, and what is asked of it."""
@@ -120,7 +126,7 @@ class Queries:
     def recent(self) -> Rows:
         """The items of the last ten steps. Each step back counts 0.7 times as much."""
         recent = self.steps.where(self.steps.values < _RECENT_STEPS)
-        return recent.with_values(np.float64(_STEP_FACTOR) ** recent.values)
+        return recent.with_values(faded(_STEP_FACTOR, recent.values))
 
     @cached_property
     def last(self) -> Rows:

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.arrays import Array, offsets_of, run_starts
 from nearkin.items.model.preferences import DAY, steps_back
-from nearkin.items.model.queries import Queries, Traits
+from nearkin.items.model.queries import Queries, Traits, faded
 from nearkin.items.signals.signal import ItemSignal, Tables, Training
 from nearkin.kernels.sparse import Rows
 from nearkin.ranking.signal import Reasons, Scores
@@ -63,7 +63,7 @@ def _find_habits(queries: Queries) -> _Habits:
     days, more = total(1.0), {}
     if now is not None:
         more = {f"{half_life} days": total(np.exp2(-ages / half_life)) for half_life in _HALF_LIVES}
-        more |= {f"visits by {factor}": total(np.float64(factor) ** visits) for factor in _VISIT_FACTORS}
+        more |= {f"visits by {factor}": total(faded(factor, visits)) for factor in _VISIT_FACTORS}
         more |= {
             "visits since": visits[lasts] + 1,
             "share of visits": days / (visits[firsts] + 1),

@@ -107,7 +107,7 @@ class Conversion(ItemSignal):
             tables[f"{name} converted"] = (converted[name] + _PRIOR_USERS * usual) / (users[name] + _PRIOR_USERS)
             tables[f"goals a {name}"] = buyers / (users[name] + _PRIOR_USERS)
         latest = training.latest()
-        seen = latest.items.with_values(latest.items.spread(latest.items.lengths.clip(1) ** -0.5))
+        seen = latest.items.with_values(latest.items.spread(1 / np.sqrt(latest.items.lengths.clip(1))))
         return tables | {"leads": paired(seen.transposed(count), latest.goals, damping=0.4)}
 
     def scores(self, queries: Queries) -> dict[str, Scores]:

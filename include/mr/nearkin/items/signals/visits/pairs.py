@@ -22,7 +22,8 @@ def paired(holders: Rows, right: Rows, damping: float, reach: Callable[[Rows], R
     """
     width = holders.height
     accumulator, parts = Accumulator(width), []
-    scales = np.bincount(right.columns, right.values, width).clip(1e-9) ** -damping
+    # Rounded, since a power's last bit depends on the processor, and would decide ties.
+    scales = (np.bincount(right.columns, right.values, width).clip(1e-9) ** -damping).astype(np.float32)
     for first, last in chunks(visits(holders, right) * (_MOST_REACH if reach else 1), _ENTRIES_AN_ITEM + width):
         some = holders.part(first, last)
         sums = accumulator.multiply(reach(some) if reach else some, right)

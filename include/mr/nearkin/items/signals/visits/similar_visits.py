@@ -49,7 +49,7 @@ class SimilarVisits(ItemSignal):
         chosen = seen.where(self.accumulator.look_up(past.goals, seen) > 0)
         weights = np.exp2(-np.arange(past.count) / max(1, past.count)) / np.sqrt(seen.lengths.clip(1))
         visits = seen.with_values(seen.spread(weights.astype(np.float32))).transposed(self.traits.item_count)
-        rarity = np.log(1 + past.count / visits.lengths.clip(1))
+        rarity = np.log(1 + past.count / visits.lengths.clip(1)).astype(np.float32)
         chosen = chosen.with_values(np.empty(0, np.float32))
         return _Index(chosen, visits.where(visits.ranks <= _VISITS_AN_ITEM), rarity, Accumulator(past.count + 1))
 
@@ -60,7 +60,9 @@ class SimilarVisits(ItemSignal):
         alike = index.accumulator.multiply(latest.with_values(latest.values / latest.spread(lengths)), index.visits)
         nearest = index.accumulator.largest(alike, _NEAREST)
         return {
-            "nearest": Scores(self.accumulator.multiply(nearest.with_values(nearest.values**3), index.chosen), 50),
+            "nearest": Scores(
+                self.accumulator.multiply(nearest.with_values(nearest.values**2 * nearest.values), index.chosen), 50
+            ),
             "near": Scores(self.accumulator.multiply(nearest, index.chosen), 20),
         }
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearkin.arrays import Array
-from nearkin.items.model.queries import Queries, Traits
+from nearkin.items.model.queries import Queries, Traits, faded
 from nearkin.items.signals.signal import ItemSignal, Tables, Training
 from nearkin.kernels.sparse import Rows
 from nearkin.ranking.signal import Reasons, Scores
@@ -34,7 +34,7 @@ class Visit(ItemSignal):
         return {"returns": (returns + _PRIOR_USERS * returns.sum() / users.sum()) / (users + _PRIOR_USERS)}
 
     def scores(self, queries: Queries) -> dict[str, Scores]:
-        return {"own": Scores(queries.summed(np.float64(_STEP_FACTOR) ** queries.row_steps), 30)}
+        return {"own": Scores(queries.summed(faded(_STEP_FACTOR, queries.row_steps)), 30)}
 
     def features(self, queries: Queries, candidates: Rows) -> dict[str, Array]:
         rows, returns = queries.rows, self.tables["returns"]

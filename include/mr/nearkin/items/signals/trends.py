@@ -79,7 +79,8 @@ class Trends(ItemSignal):
         usual = queries.items.with_values(
             np.log(np.maximum(self.tables["users"][queries.items.columns], 1))
         ).sums() / np.maximum(queries.items.lengths, 1)
-        return features | {"over the user's usual": np.log1p(features["users"]) - candidates.spread(usual)}
+        # Rounded, since where the two cancel only the logarithms' last bits are left, which depend on the processor.
+        return features | {"over the user's usual": np.round(np.log1p(features["users"]) - candidates.spread(usual), 6)}
 
     def reasons(self, queries: Queries, listed: Rows) -> Reasons:
         popular = np.isin(listed.columns, self.tables["leaders"][: min(_POPULAR, self.traits.item_count // 10)])

@@ -88,7 +88,21 @@ def test_drop_users_with_dashed_uuids_against_a_uuid_column(nearkin, tmp_path):
 )
 def test_a_list_that_matches_nobody_is_reported(nearkin, tmp_path, command, message):
     rows = write_rows(tmp_path / "rows", [(1, 2), (2, 3), (3, 4)])
-    for name, listed in {"strangers": ("01", "x"), "known": ("1.0", "3.0")}.items():
+    for name, listed in {"strangers": ("91", "x"), "known": ("1.0", "3.0")}.items():
         ids, pairs = write_rows(tmp_path / "ids", [listed[:1]]), write_rows(tmp_path / "pairs", [listed])
         said = nearkin(*command.format(rows=rows, ids=ids, pairs=pairs).split(), "--output", tmp_path / name).err
         assert (message in said) == (name == "strangers")
+
+
+@pytest.mark.parametrize("command", ["recommend", "distances", "friends --links"])
+@pytest.mark.parametrize(("written", "typed"), [("Ann", "ann"), ("007", "7"), ("7", "007")])
+def test_a_dropped_id_that_is_only_like_a_users_is_refused(nearkin, tmp_path, command, written, typed):
+    def run(way, users, dropped):
+        rows = write_rows(tmp_path / "rows", [(user, 20 + at) for at, user in enumerate(users)], ["user", "item"])
+        ids = write_rows(tmp_path / "ids", [[one] for one in dropped])
+        return way(*command.split(), rows, "--drop-users", ids, "--output", tmp_path / "out", "--force")
+
+    run(nearkin, [1, 2, 3, written], [2])
+    assert f"{written!r}, like {typed!r}" in run(nearkin.refuses, [1, 2, 3, written], [2, typed])
+    # Where both are users, the one that is listed is the one that is meant.
+    assert "matches nobody" not in run(nearkin, [1, 2, 3, written, typed], [typed]).err

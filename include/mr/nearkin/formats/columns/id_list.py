@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ from nearkin.formats.columns.ratings import Choices
 from nearkin.formats.columns.roles import USER_ITEM_PAIRS
 from nearkin.formats.digests import Digests
 from nearkin.formats.ids import to_ids, with_nulls
-from nearkin.formats.matching import as_text, keys_of, of_type
+from nearkin.formats.matching import as_text, keys_of, loose_keys, of_type
 from nearkin.formats.sources.detect import open_table
 from nearkin.formats.table import WHOLE
 from nearkin.formats.text.delimited import DelimitedTable, ListsTable
@@ -63,6 +63,24 @@ class IdList:
         if column.type not in self._typed:
             self._typed[column.type] = of_type(self._keys, column.type)[0]
         return to_numpy(pc.is_in(column, self._typed[column.type]))
+
+    def lookalikes(self, column: pa.Array) -> list[tuple[str, str]]:
+        """Pairs of a plain id and an entry that it equals but for case, leading zeros or the like.
+
+        The ``column`` is of the users who remain, so no id matches an entry outright.
+        """
+        if not len(self.ids):
+            return []
+        users = column.unique()
+        forms = loose_keys(users)
+        is_alike = pc.is_in(forms, self._loose_keys)
+        places = to_numpy(pc.index_in(forms.filter(is_alike), self._loose_keys)).tolist()
+        alike = as_text(users.filter(is_alike)).to_pylist()
+        return [(self.ids[place].as_py(), user) for place, user in zip(places, alike, strict=True)]
+
+    @cached_property
+    def _loose_keys(self) -> pa.Array:
+        return loose_keys(self.ids)
 
 
 @dataclass(frozen=True)

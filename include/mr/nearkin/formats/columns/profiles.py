@@ -33,8 +33,8 @@ class Profiles:
     """Their positions in their span."""
     filtered_out: int
     dropped: int
-    named: int
-    """How many of the dropped are in a plain list."""
+    marks: set[str]
+    """Those of the dropped, as ``IdList.marks`` gives them."""
 
 
 @dataclass(frozen=True)
@@ -73,15 +73,18 @@ class ProfileFile:
         ids = batch.convert(self.id, "id", partial(columns.to_ids, self.id, id_type))
         if id_type == "auto" and columns.table.numeric is None:
             batch.convert(self.id, "id", _refuse_total)
-        wanted = batch.narrowed(~dropped.holds(ids))
+        is_dropped = dropped.holds(ids)
+        wanted = batch.narrowed(~is_dropped)
         kept = columns.passing(wanted, self.conditions, timezone)
         vectors = np.empty((len(kept), len(self.features)))
         for place, at in enumerate(self.features):
             label = f"value of {names[at]!r}" if columns.header else f"value in column {at + 1}"
             vectors[:, place] = kept.convert(at, label, to_numbers)
         rows = np.arange(len(ids)) if kept.rows is None else kept.rows
-        counts = len(wanted) - len(kept), len(ids) - len(wanted), int(dropped.names(ids).sum())
-        return Profiles(ids.take(to_arrow(rows)), vectors, rows, *counts)
+        counts = len(wanted) - len(kept), len(ids) - len(wanted)
+        return Profiles(
+            ids.take(to_arrow(rows)), vectors, rows, *counts, dropped.marks(ids.filter(to_arrow(is_dropped)))
+        )
 
     def place(self, span: Span, row: int) -> str:
         for batch in self.columns.batches(span, self.kinds, overlook):

@@ -139,7 +139,6 @@ class _Writer:
         gone = rows.where(unwanted)
         self.counters["ROWS_OF_DROPPED_USERS"] += len(gone.users)
         for ids in (gone.users, gone.items)[: 1 + self._between_users]:
-            self.counters["ROWS_OF_NAMED_USERS"] += int(self.dropped.names(ids).sum())
             self._marks |= self.dropped.marks(ids)
         return rows.where(~unwanted)
 

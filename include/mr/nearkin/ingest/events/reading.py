@@ -21,6 +21,8 @@ from nearkin.formats.sources.detect import open_table
 from nearkin.formats.sources.lakes import snapshot_of
 from nearkin.formats.table import InputTable
 from nearkin.formats.values import start_of_day
+from nearkin.ingest.dropping import check_dropped
+from nearkin.ingest.events.lookalikes import find_lookalikes
 from nearkin.ingest.events.parse_job import MOST_EVENTS, too_many_events
 from nearkin.ingest.events.parsed import BLOCK_KINDS, Parsed, StoredBlock
 from nearkin.ingest.events.pieces import Day, Days, pieces_of
@@ -96,10 +98,14 @@ def read_rows(context: Context[ReaderSettings], reading: Reading) -> Facts:
         "has_times": "time" in roles,
         "has_ratings": bool(choices.weights) or ("rating" in roles and not choices.roles.between_users),
     }
+    folders = {work.manifest.fingerprint: work.folder for work in works.values()}
+    blocks = [StoredBlock(folders[piece] / name, *rest) for piece, name, *rest in places["blocks"]]
+    kinds = type_named(facts["user_type"]), type_named(facts["item_type"])
+    if pieces and choices.roles.option:
+        of_users = {"users": kinds[0]} | ({"items": kinds[1]} if choices.roles.between_users else {})
+        marks = {mark for piece in pieces for mark in piece["marks"]}
+        check_dropped(context, reading.source, marks, find_lookalikes(context, blocks, of_users))
     if settings.day and settings.sources()[reading.source].days and (None not in works or "time" in roles):
-        folders = {work.manifest.fingerprint: work.folder for work in works.values()}
-        blocks = [StoredBlock(folders[piece] / name, *rest) for piece, name, *rest in places["blocks"]]
-        kinds = type_named(facts["user_type"]), type_named(facts["item_type"])
         names = ("user", "second user" if choices.roles.between_users else "item")
         facts[RECENT_DAYS] = asdict(recent_days(context, reading.source, settings.day, blocks, kinds, names))
     return facts

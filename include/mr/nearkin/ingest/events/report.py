@@ -9,7 +9,6 @@ from nearkin.contract.settings import JobSettings
 from nearkin.formats.columns.columns import listed
 from nearkin.formats.columns.ratings import Choices
 from nearkin.ingest.bad_rows_table import report_bad_rows
-from nearkin.ingest.dropping import report_unmatched
 from nearkin.units import counted
 
 _ALWAYS_COUNTED = ("ROWS_READ", "ROWS_OF_DROPPED_USERS", "ROWS_AFTER_DAY")
@@ -49,8 +48,6 @@ def report(
     context.count("FILES", len(context.files(source)))
     for counter in (*_ALWAYS_COUNTED, *filter(counters.get, (*reasons, "ROWS_OF_RETURNS"))):
         context.count(counter, counters[counter])
-    if pieces and choices.roles.option:
-        report_unmatched(context, source, counters["ROWS_OF_NAMED_USERS"])
     report_bad_rows(context, source, [row for piece in pieces for row in piece["bad_rows"]])
     context.count("ROWS_BEFORE_WINDOW", sum(rows for *_, rows, early, _ in blocks if early))
     context.count("ROWS_USED", sum(rows for *_, rows, early, _ in blocks if not early))

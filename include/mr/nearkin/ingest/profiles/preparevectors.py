@@ -29,7 +29,7 @@ from nearkin.formats.sources.lakes import snapshot_of
 from nearkin.formats.table import Span
 from nearkin.formats.writers.parquet import TableWriter, table_schema
 from nearkin.ingest.bad_rows_table import report_bad_rows
-from nearkin.ingest.dropping import report_unmatched
+from nearkin.ingest.dropping import check_dropped
 from nearkin.ingest.profiles.scaling import rescale
 from nearkin.ingest.profiles.settings import ProfileSettings, Scale
 from nearkin.ingest.profiles.users import UNSCALED, USERS, Users
@@ -62,7 +62,8 @@ class PrepareVectors(Job[range]):
 
     def map(self, split: range, task: Task) -> Note:
         dropped = IdList(self.dropped_users)
-        bad_rows, named = BadRows(self.max_bad_rows), 0
+        bad_rows = BadRows(self.max_bad_rows)
+        marks, lookalikes = set[str](), list[tuple[str, str]]()
         # So that the reducer runs, and writes its empty table, even if there is no row.
         task.emit(0, Block(portion=np.empty(0, np.int64)))
         for number in split:
@@ -74,8 +75,9 @@ class PrepareVectors(Job[range]):
                 task.count("ROWS_READ", len(kept.ids) + kept.filtered_out + kept.dropped)
                 task.count("ROWS_FILTERED_OUT", kept.filtered_out)
                 task.count("ROWS_OF_DROPPED_USERS", kept.dropped)
-                named += kept.named
-        return {"bad_rows": bad_rows.found_except(dropped.holds), "named": named}
+                marks |= kept.marks
+                lookalikes += dropped.lookalikes(kept.ids)
+        return {"bad_rows": bad_rows.found_except(dropped.holds), "marks": sorted(marks), "lookalikes": lookalikes}
 
     def reduce(self, key: int, blocks: Iterable[Block], task: Task) -> Note:
         what = f"Holding all the profiles, of {counted(len(self.features), 'feature')} each,"
@@ -160,7 +162,8 @@ def run(context: Context[ProfileSettings]) -> Facts:
     done = context.run(job, on_driver=bool(settings.table) or not portions or any(map(snapshot_of, files)))
     bad_rows = within_limit([note["bad_rows"] for note in done.mapped], settings.max_bad_rows)
     report_bad_rows(context, settings.profiles_setting, bad_rows)
-    report_unmatched(context, settings.profiles_setting, sum(note["named"] for note in done.mapped))
+    marks, lookalikes = ([one for note in done.mapped for one in note[name]] for name in ("marks", "lookalikes"))
+    check_dropped(context, settings.profiles_setting, set(marks), lookalikes)
     if not context.counter("ROWS_READ"):
         name = settings.table or ", ".join(settings.paths(settings.profiles_setting))
         raise InputError(f"The input {name} is empty: it has no rows of profiles.")

@@ -117,5 +117,7 @@ def learn_trees(
         f"{plain}'s alone {plain_ndcg:.3f}. "
         + (f"It leans on these signals: {leading}." if used else "That is clearly worse. So it is not used.")
     )
+    if used and (idle := [name for name, share in found["signals"].items() if not share]):
+        message += f" No tree uses {', '.join(idle)}."
     report = {"used": used, **found, f"{plain}_ndcg": plain_ndcg}
     return {"used": used, "message": message, "features": tested, "report": report}

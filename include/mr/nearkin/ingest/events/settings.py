@@ -117,7 +117,9 @@ class RowSettings(ReaderSettings):
 
 class EventSettings(RowSettings):
     input: Annotated[Paths, Source(days="window", table="table")] = Field(
-        (), description="Files or folders of ratings or events: text, JSON Lines, Parquet or .xlsx; or a database URL."
+        (),
+        description="Files or folders of orders, ratings or events: text, JSON, XML, Parquet, .xlsx, Delta or Iceberg; "
+        "or a database URL.",
     )
 
     @model_validator(mode="after")

@@ -9,7 +9,7 @@ from nearkin.ingest.settings import ReaderSettings
 
 Scale = Literal["none", "standard", "log"]
 SCALE_HELP = "none keeps features as they are, standard gives each mean 0 and variance 1, and log takes logs first."
-PROFILES_HELP = "Files or folders of profiles: text, JSON Lines, Parquet, .xlsx or Users.xml; or a database URL."
+PROFILES_HELP = "Files or folders of profiles: text, JSON, XML, Parquet, .xlsx, Delta or Iceberg; or a database URL."
 
 
 class ProfileSettings(ReaderSettings):

@@ -12,6 +12,7 @@ from nearkin import api
 from nearkin.app.serving.following import Follower
 from nearkin.app.serving.web import schemas
 from nearkin.app.serving.web.routes import make_app
+from tests.items.baskets.test_bought_together import HEADER, orders
 from tests.items.ranker.shops import EVENTS, RANKING, shoppers, write_catalogue
 from tests.items.reference import both_tables, list_of, write_rows
 from tests.serving import served
@@ -311,3 +312,26 @@ def test_workers_answer_alike_follow_the_catalogue_and_are_replaced(executable, 
         deadline = time.monotonic() + 60
         while any(listed(answer)[:9] != listed(expected)[1:] for answer in answers()):
             assert time.monotonic() < deadline
+
+
+def test_live_lists_are_the_published_ones_under_every_rule(publish, tmp_path, monkeypatch):
+    monkeypatch.setattr("nearkin.ranking.learning.ROUNDS", 10)
+    rules = "--catalogue", write_catalogue(tmp_path / "items.csv", stock=lambda item: item % 4), "--shelves", "stock"
+    rules += "--at-most", "price=4", "--boost", "stock=1:2", "--keep-owned", "--max-repurchases", 0.2, "--fallback"
+    shop = api.open(publish(*RANKING, *rules, "--min-prefs", 9, rows=ROWS, header=EVENTS))
+    published = [{"user": user, "shelf": shelf} for user in range(0, 300, 3) for shelf in (None, "2")]
+    lists = shop.recommend_many(published)
+    assert {0, 10} <= {len(answer["items"]) for answer in lists}
+    assert shop.recommend_many(asked | {"exclude": ["unknown"]} for asked in published) == lists
+
+
+def test_bought_together_with_several_items(publish):
+    shop = api.open(publish(rows=orders(400), header=HEADER))
+    first, second = "gift", "tea"
+    each = [entry for item in (first, second) for entry in shop.bought_together(item)["items"]]
+    both = shop.bought_together([first, second])["items"]
+    assert {entry["item"] for entry in both} == {entry["item"] for entry in each} - {first, second} != set()
+    assert all(entry in each for entry in both)
+    assert shop.bought_together([first, second], exclude=[both[0]["item"]])["items"] == both[1:]
+    assert shop.bought_together([first, second], offset=1)["items"] == both[1:]
+    assert shop.bought_together([first, second], among=[both[-1]["item"]])["items"] == both[-1:]

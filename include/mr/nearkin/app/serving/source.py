@@ -43,6 +43,8 @@ class Source:
         self.feed_error: FeedError | None = None
         """Why the catalogue as it is now wasn't taken."""
         erasures, published = Erasures(Output(folder).erased).noted(), self._load(Result.open(folder, day))
+        if self._feed and isinstance(published, FriendAnswers):
+            raise InputError(f"{folder} holds friend recommendations, which have no use for a catalogue.")
         self.served = self._with_feed(Served(published, erasures, published), is_new=True)
 
     def refresh(self) -> bool:

@@ -52,6 +52,11 @@ class ItemIndex:
         return numbers
 
     @cached_property
+    def _guests_numbers(self) -> dict[str, int]:
+        keys = keys_of(self.ids[self.scored_count :]).to_pylist()
+        return {key: item for item, key in enumerate(keys, self.scored_count)}
+
+    @cached_property
     def _title_texts(self) -> list[str] | None:
         return None if self._titles is None else self._titles.to_pylist() + [""] * (len(self.ids) - len(self._titles))
 
@@ -65,6 +70,11 @@ class ItemIndex:
 
     def known(self, texts: Sequence[str]) -> list[int]:
         return [item for item in self.find_all(texts) if item is not None]
+
+    def known_or_guests(self, texts: Sequence[str]) -> list[int]:
+        """Also those that only guests bought."""
+        guests = (self._guests_numbers.get(key_of(text.strip())) for text in texts if self._guests_numbers)
+        return self.known(texts) + [item for item in guests if item is not None]
 
     def names(self, items: Sequence[int]) -> list[Any]:
         return [self._names[item] for item in items]

@@ -70,7 +70,9 @@ class Offer:
 
     def _narrow(self, shelf: str | None, only: tuple[str, ...]) -> Selection:
         if self._catalogue is None:
-            raise NotPublishedError("only needs a catalogue: give serve --catalogue, or in Python catalogue=.")
+            raise NotPublishedError(
+                "only needs a catalogue, and none has been taken: give serve --catalogue, or in Python catalogue=."
+            )
         try:
             allowed = self._texts.passing(self._catalogue, only, "only")[self._rows]
         except ValueError as error:

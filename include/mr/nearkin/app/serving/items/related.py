@@ -48,9 +48,9 @@ class Related:
 
     def _page(self, request: ItemRequest, items: Array, scores: Array, rules: Rules) -> Array:
         """Positions among the ``items``, which are in order."""
-        is_wanted = ~np.isin(items, self._items.known(request.items + request.exclude))
+        is_wanted = ~np.isin(items, self._items.known_or_guests(request.items + request.exclude))
         if request.among is not None:
-            is_wanted &= np.isin(items, self._items.known(request.among))
+            is_wanted &= np.isin(items, self._items.known_or_guests(request.among))
         # An item that only guests bought is in no catalogue: it passes no condition, and counts toward no cap.
         is_ruled, end = items < self._items.scored_count, request.end(self._top)
         ruled = Rows(np.array([0, len(items)]), items, scores).where(is_wanted & is_ruled)

@@ -16,8 +16,7 @@ from nearkin.contract.context import Context, Facts, Inspection, Record
 from nearkin.contract.effort import require_time
 from nearkin.contract.job import Job, Note
 from nearkin.contract.task import Task
-from nearkin.distances import direct_parquet, histogram
-from nearkin.distances.by_user import BYTES_PER_ENTRY, MOST_PER_USER, ListByUser, write_nearest
+from nearkin.distances import by_user, direct_parquet, histogram
 from nearkin.distances.pair_kernels import pair_type, sort_pairs, split_pairs
 from nearkin.distances.ranges import Ranges, Sizes
 from nearkin.distances.searches import AllPairs, Nearest, PairSearch, Within, all_pairs, measured, search_seconds
@@ -120,7 +119,7 @@ class WriteNoPairs(Job[None]):
     def map(self, split: None, task: Task) -> Note:
         ids, nobody = pa.nulls(0, self.id_type), np.empty(0, np.uint32)
         _write(task, ids, np.empty(0), nobody)
-        write_nearest(task, ids, nobody, Rows.empty(0), np.empty(0, np.bool_))
+        by_user.write_nearest(task, ids, nobody, Rows.empty(0), np.empty(0, np.bool_))
 
 
 def _write(task: Task, ids: pa.Array, distances: Array, pairs: Array) -> None:
@@ -179,14 +178,15 @@ def _sort_pairs(context: Context[DistanceSettings], prepared: Facts) -> list[his
     ranges = Ranges(*starts)
     mappers = sizes.mappers(pairs + _PAIRS_PER_SEARCH * users * needs_tree)
     # Of more pairs than this, the first of each user are found sooner by a search of their own.
-    tree, are_few = context.file(_TREE), pairs <= users * MOST_PER_USER
+    tree, are_few = context.file(_TREE), pairs <= users * by_user.MOST_PER_USER
     job = SortPairs(file, tree if needs_tree else None, search, ranges, mappers, sizes.tile(len(ranges)), are_few)
     counts = context.run(job).reduced
     if counts:
         saved = [context.file(f"{_PAIRS}{key:06d}") for key in counts] * are_few
-        first = Nearest(min(MOST_PER_USER + 1, users - 1), getattr(search, "radius", np.inf))
+        first = Nearest(min(by_user.MOST_PER_USER + 1, users - 1), getattr(search, "radius", np.inf))
         entries = 2 * min(pairs, users * first.count)
-        context.run(ListByUser(file, tree, saved, first, min(users, budget.partitions_for(entries * BYTES_PER_ENTRY))))
+        tasks = min(users, budget.partitions_for(entries * by_user.BYTES_PER_ENTRY))
+        context.run(by_user.ListByUser(file, tree, saved, first, tasks))
     context.discard(_TREE)
     context.discard(_PAIRS)
     return list(counts.values())

@@ -16,10 +16,11 @@ Array = NDArray[Any]
 _NUMPY_TYPES = {pa.from_numpy_dtype(np.dtype(code)): np.dtype(code) for code in "bBhHiIqQfd"}
 
 
-def to_arrow(values: Array) -> pa.Array:
-    """A flat numeric array as an Arrow array. Booleans, which Arrow packs into bits, are copied."""
+def to_arrow(values: Array, is_valid: Array | None = None) -> pa.Array:
+    """A flat numeric array as an Arrow array, null where it isn't valid. Booleans are copied, into bits."""
     data = np.packbits(values, bitorder="little") if values.dtype == np.bool_ else np.ascontiguousarray(values)
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), values.size, [None, pa.py_buffer(data)])
+    validity = None if is_valid is None else pa.py_buffer(np.packbits(is_valid, bitorder="little"))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), values.size, [validity, pa.py_buffer(data)])
 
 
 def to_numpy(values: pa.Array) -> Array:

@@ -114,13 +114,13 @@ class Result:
             return pq.ParquetFile(file).schema_arrow
 
     def read(self, table: str) -> pa.Table:
-        return pa.concat_tables([self.schema(table).empty_table(), *self.batches(table)])
+        return pa.concat_tables([_no_rows(self.schema(table)), *self.batches(table)])
 
     def look_up(self, table: str, column: str, id_text: str) -> pa.Table:
         """The rows with this id. Of several ways to write it, the one that was typed comes first."""
         schema = self.schema(table)
         spellings = typed_spellings(id_text, schema.field(column).type)
-        rows = pa.concat_tables([schema.empty_table(), *self.rows_with(table, column, spellings)])
+        rows = pa.concat_tables([_no_rows(schema), *self.rows_with(table, column, spellings)])
         return next(filter(len, (rows.filter(pc.equal(rows[column], one)) for one in spellings)), rows)
 
     def rows_with(self, table: str, column: str, ids: pa.Array, columns: list[str] | None = None) -> Iterator[pa.Table]:
@@ -187,6 +187,11 @@ class Result:
         if folder is None:
             raise NearkinError(f"The result in {self.output} was replaced while it was being read. Try again.")
         return folder
+
+
+def _no_rows(schema: pa.Schema) -> pa.Table:
+    """As ``Schema.empty_table``, which imports pandas if that is installed."""
+    return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 
 
 @lru_cache(maxsize=4096)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 
 import numpy as np
-from scipy.linalg import lapack
 
 from nearkin.arrays import Array, offsets_of
 from nearkin.errors import InputError
@@ -90,6 +89,9 @@ def _add_products(
 
 def _inverse(gram: Array, ridge: float) -> Array:
     """The upper triangle of (gram + ridge × I)⁻¹, by Cholesky's method. It overwrites ``gram``."""
+    # SciPy takes half a second to load, which a run that only reuses a tuned model mustn't pay.
+    from scipy.linalg import lapack
+
     gram.reshape(-1)[:: len(gram) + 1] += ridge
     factor, failed = lapack.dpotrf(gram.T, lower=True, overwrite_a=True, clean=False)
     if failed or not np.isfinite(factor.diagonal()).all():

@@ -20,7 +20,7 @@ def run(context: Context[RecommendSettings]) -> Facts:
         raise InputError(f"--{option} needs times. Name their column with --columns, or give a folder of days.")
     if asked.similarity != AUTO:
         return {"model": dict(asked)}
-    # This loads SciPy, which a run that doesn't tune has no time for.
+    # A run that doesn't tune has no time to load all that the search needs.
     from nearkin.items.tuning.tune_job import choose
 
     report = choose(context, given) or {"model": dict(asked.but(similarity="cooccurrence")), "ndcg": None}

@@ -9,7 +9,7 @@ from typing import Self, cast
 
 import numpy as np
 
-from nearkin.arrays import Array, even_cuts
+from nearkin.arrays import Array, chunk_ranges, even_cuts
 from nearkin.contract.block import Block
 from nearkin.evaluation.metrics import per_user
 from nearkin.items.model.definition import Model
@@ -31,6 +31,7 @@ TOP = 10
 MOST_SCORED_USERS = 5000
 MOST_SCORED_RATINGS = 150_000
 _SEED = 2**41
+_NEIGHBOURS_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class Trials:
         self._statistics = lru_cache(2)(lambda model: self._prepare(model)[1])
         self._columns = lru_cache(1)(self._find_columns)
         self._measured = lru_cache(2)(self._measure)
-        self._solved = lru_cache(2)(self._solve)
+        self._solved = lru_cache(1)(self._solve)
 
     def ndcg(self, model: Model, start: int, stop: int) -> Array:
         """The model's nDCG for each of the scored users from ``start`` up to ``stop``."""
@@ -122,13 +123,20 @@ class Trials:
         solved = self._solved(plain) if model.similarity == "ease" else None
         found = {name: self._measured(_only_measure(bare, name)) for name in model.measures}
 
-        def columns(first: int, last: int, accumulator: Accumulator) -> Rows:
+        lengths = next(iter(found.values())).lengths
+
+        def chunk_of(first: int, last: int, accumulator: Accumulator) -> Rows:
             chunk = self._neighbours(model, statistics, accumulator).columns(
                 first, last, lambda name: found[name].part(first, last), lambda: cast(Solved, solved), ranked=False
             )
             return (with_own(chunk, first) if model.holds_own else chunk).rows
 
-        return self._in_threads(columns, next(iter(found.values())).lengths), Popular.of(statistics.recent)
+        def columns(first: int, last: int, accumulator: Accumulator) -> Rows:
+            # Blending makes several copies of what it is given.
+            ranges = chunk_ranges(lengths[first:last] / _NEIGHBOURS_AT_ONCE)
+            return Rows.stack([chunk_of(first + start, first + stop, accumulator) for start, stop in ranges])
+
+        return self._in_threads(columns, lengths), Popular.of(statistics.recent)
 
     def _in_threads(self, compute: Callable[[int, int, Accumulator], Rows], costs: Array) -> Rows:
         ranges = [
@@ -158,7 +166,7 @@ class Trials:
         return self._in_threads(measured, statistics.visits)
 
     def _solve(self, model: Model) -> Solved:
-        self._measured.cache_clear()
-        self._columns.cache_clear()
+        for kept in (self._measured, self._columns, self._solved):
+            kept.cache_clear()
         preferences, statistics = self._prepare(model)
         return ease.solve([preferences.ratings], statistics.users, model, self._heartbeat)

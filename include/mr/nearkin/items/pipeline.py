@@ -98,7 +98,7 @@ LISTING = (
         "cooccurrence",
         "For each item, its most similar items: by default those that share the most users.",
         needs=("item_index", "user_vectors", "tune"),
-        settings=("has_rules", "max_hours"),
+        settings=("has_rules", "likens", "max_hours"),
         tables=("similar_items", "neighbours"),
     ),
     _stage(
@@ -130,9 +130,15 @@ LISTING = (
     _stage(
         "partial_multiply",
         "Multiplies columns by ratings, sums them for each user, drops owned items, ranks and keeps the best.",
-        needs=("item_index", "user_vectors", "split_preferences", "join", "rules", *_FITTED),
-        settings=("top", "users", "items", "exclude", "drop_users", "fallback", "max_repurchases", "has_rules"),
-        tables=("recommendations", "popular_items", "unserved", "reasons", "shelves", "items", "similar_items"),
+        needs=("item_index", "user_vectors", "split_preferences", "join", "read_catalogue", "rules", *_FITTED),
+        settings=(
+            *("top", "users", "items", "exclude", "drop_users", "fallback", "max_repurchases", "has_rules"),
+            *("likens", "describe"),
+        ),
+        tables=(
+            *("recommendations", "popular_items", "unserved", "reasons", "shelves", "items"),
+            *("similar_items", "likened"),
+        ),
     ),
 )
 """From parsed rows to lists. The gate and ``evaluate`` run twins of these on the rows that aren't held out."""

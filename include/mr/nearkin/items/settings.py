@@ -81,6 +81,8 @@ class RecommendSettings(ModelSettings, EventSettings):
     )
     has_rules: Annotated[bool, Internal()] = False
     """Whether lists differ from the model's own. A stage that needs to know no more is reused when a rule changes."""
+    likens: Annotated[bool, Internal()] = False
+    """Whether similar items lean on the catalogue. A stage that needs to know no more is reused when that changes."""
 
     min_baskets: Annotated[int, BASKETS] = Field(3, ge=1, description="Least number of baskets that a pair must share.")
     max_basket: Annotated[int, BASKETS] = Field(
@@ -116,6 +118,7 @@ class RecommendSettings(ModelSettings, EventSettings):
             raise ValueError("--signal adds to the ranker: give --similarity auto, or --ranker trees")
         capped = self.max_repurchases is not None
         self.__dict__["has_rules"] = bool(self.only or self.at_most or self.boost or self.items is not None or capped)
+        self.__dict__["likens"] = bool(self.catalogue or self.catalogue_table) and self.may_rank
         return self
 
     @property

@@ -14,6 +14,7 @@ from nearkin.items.strangers import is_stranger, items_for_strangers
 from nearkin.items.tables import (
     BOUGHT_TOGETHER,
     ITEMS,
+    LIKENED,
     NEIGHBOURS,
     POPULAR_ITEMS,
     SHELF_LISTS,
@@ -24,7 +25,9 @@ from nearkin.results.result import Result
 from nearkin.results.selection import Selected, Selection
 
 _NEIGHBOURS = "item", "neighbour", "similarity"
-_LISTS = {"recommendations": ("user", "item", "score"), SIMILAR_ITEMS: _NEIGHBOURS, NEIGHBOURS: _NEIGHBOURS}
+_LISTS = {"recommendations": ("user", "item", "score")} | dict.fromkeys(
+    (SIMILAR_ITEMS, NEIGHBOURS, LIKENED), _NEIGHBOURS
+)
 _OWNERS = {name: columns[0] for name, columns in _LISTS.items()} | {SHELF_LISTS: "user", BOUGHT_TOGETHER: "item"}
 _FIGURES = {
     "score": "{:.6g}",

@@ -36,13 +36,13 @@ class Examination(Generic[Batch]):
         }
         self._leaders = {
             name: accumulator.largest(scores, max(nominees, _RANKS_KNOWN), without=banned)
-            for name, (scores, nominees, _) in self._sources.items()
+            for name, (scores, nominees, *_) in self._sources.items()
         }
 
     def candidates(self, depth: int = 1, boosts: Array | None = None) -> Rows:
         """In id order: each source's best, ``depth`` times as many as it asks, and any that a boost lifts there."""
         accumulator, nominated = self.accumulator, [Rows.empty(self.banned.height)]
-        for name, (scores, nominees, _) in self._sources.items():
+        for name, (scores, nominees, *_) in self._sources.items():
             if not (count := nominees * depth):
                 continue
             best = self._leaders[name] if depth == 1 else accumulator.largest(scores, count, without=self.banned)
@@ -59,7 +59,7 @@ class Examination(Generic[Batch]):
         """For each query: whether a greater depth may nominate more."""
         sources = [source for source in self._sources.values() if source.nominees]
         reached = np.zeros(self.banned.height, np.bool_)
-        for scores, nominees, _ in sources:
+        for scores, nominees, *_ in sources:
             reached |= scores.lengths > nominees * depth
         return reached
 
@@ -68,10 +68,19 @@ class Examination(Generic[Batch]):
         best = next(iter(self._leaders.values()))
         return 1 + self.accumulator.look_up(best.with_values(_TIE / best.ranks), candidates)
 
+    def bonuses(self, candidates: Rows) -> Array:
+        """What each signal adds to each candidate's score: (signals, candidates)."""
+        names = [signal.name for signal in self.signals]
+        found = np.zeros((len(names), len(candidates.columns)))
+        for name, source in self._sources.items():
+            if source.is_bonus:
+                found[names.index(signal_of(name))] += self.accumulator.look_up(source.rows, candidates)
+        return found
+
     def features(self, candidates: Rows, wanted: Collection[str] | None = None) -> Features:
         """All features, or at least the ``wanted`` ones."""
         found: Features = {}
-        for name, (scores, _, is_feature) in self._sources.items():
+        for name, (scores, _, is_feature, _) in self._sources.items():
             if not is_feature:
                 continue
             best, share, rank = self._leaders[name], f"{name} share", f"{name} rank"

@@ -59,8 +59,8 @@ class Ranked(Generic[Batch]):
         self, examination: Examination[Batch], trees: Trees, limits: Limits, priors: Array | None = None
     ) -> None:
         self._examination, self._trees, self._limits, self._priors = examination, trees, limits, priors
-        self._rounds: list[tuple[Rows, Array, Array]] = []
-        """Each depth's scored candidates, their features, and the factors on their trees' scores."""
+        self._rounds: list[tuple[Rows, Array, Array, Array]] = []
+        """Each depth's scored candidates, their features, the factors on their trees' scores, and their bonuses."""
         depth, usual_top = 1, limits.usual_top or limits.top
         self._length = max(limits.top, usual_top) if limits.among is None else limits.top
         if limits.among is not None:
@@ -89,10 +89,11 @@ class Ranked(Generic[Batch]):
         examination, firsts = self._examination, offsets_of(np.array([len(one[2]) for one in self._rounds]))
         places = [rows.with_values(np.arange(*firsts[at : at + 2])) for at, (rows, *_) in enumerate(self._rounds)]
         listed = examination.accumulator.look_up(beside(places), self.lists).astype(np.int64)
-        features, factors = (np.concatenate([one[part] for one in self._rounds], axis=-1) for part in (1, 2))
+        features, factors, bonuses = (np.concatenate([one[at] for one in self._rounds], axis=-1) for at in (1, 2, 3))
         amounts = np.zeros((len(listed), len(examination.signals)), np.float32)
         columns = [[signal.name for signal in examination.signals].index(name) for name in self._trees.signals]
         amounts[:, columns] = self._trees.contributions(features[:, listed]) * factors[listed, None]
+        amounts += bonuses[:, listed].T
         reasons = [signal.reasons(examination.queries, self.lists) for signal in examination.signals]
         phrases = np.stack([one.phrases for one in reasons], axis=1).astype(np.int32) * (amounts > 0)
         named = np.where(phrases > 0, np.stack([one.named for one in reasons], axis=1), ABSENT)
@@ -118,12 +119,13 @@ class Ranked(Generic[Batch]):
                 f"The ranker learned from the feature {missing[0]!r}, which no signal gives now. Run anew."
             )
         features = as_matrix(found, names, len(candidates.columns))
-        scores = self._trees.scores(features)
-        factors = np.ones(len(scores)) if self._priors is None else self._priors.take(candidates.columns)
-        scores = scores * examination.tie_breaks(candidates)
+        factors = np.ones(len(candidates.columns)) if self._priors is None else self._priors.take(candidates.columns)
+        bonuses = examination.bonuses(candidates)
+        scores = self._trees.scores(features) * factors + bonuses.sum(axis=0)
         if ceilings is not None:
-            boosted = scores * factors * (1 if limits.boosts is None else limits.boosts.take(candidates.columns))
+            boosted = scores * (1 if limits.boosts is None else limits.boosts.take(candidates.columns))
             highest = candidates.with_values(boosted).extremes(np.maximum)
-            factors = factors * candidates.spread(np.minimum(1, 0.99 * ceilings / np.where(highest > 0, highest, 1)))
-        self._rounds.append((candidates.with_values(scores * factors), features, factors))
+            lowered = candidates.spread(np.minimum(1, 0.99 * ceilings / np.where(highest > 0, highest, 1)))
+            scores, factors, bonuses = scores * lowered, factors * lowered, bonuses * lowered
+        self._rounds.append((candidates.with_values(scores), features, factors, bonuses))
         return limits.cut(self._scored, self._length)

@@ -20,6 +20,8 @@ class Scores(NamedTuple):
     """How many of each query's best become candidates."""
     is_feature: bool = True
     """If not, it only nominates, and the ranker sees nothing of it."""
+    is_bonus: bool = False
+    """Whether its scores are odds that are added to the trees', for what no example could teach them."""
 
 
 class Reasons(NamedTuple):

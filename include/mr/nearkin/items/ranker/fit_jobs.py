@@ -13,12 +13,13 @@ from nearkin.contract.context import Context, Facts
 from nearkin.contract.job import Job, Note
 from nearkin.contract.task import Task
 from nearkin.ingest.events.parsed import Parsed
+from nearkin.items.describing.described import Described, bytes_to_describe
+from nearkin.items.describing.descriptions import Descriptions, described_by
 from nearkin.items.model.histories import EARLIER, Histories
 from nearkin.items.model.history_job import make_histories
 from nearkin.items.model.item_statistics import POPULARITY
 from nearkin.items.model.queries import Queries, Question, Traits
 from nearkin.items.model.vectors import INDEX, had_in_order, vector_files
-from nearkin.items.ranker.describing import Descriptions, described_by
 from nearkin.items.ranker.fitted import ITEMS, LATEST, MATRIX, TABLES, tables_block
 from nearkin.items.settings import RecommendSettings
 from nearkin.items.signals import taste
@@ -120,6 +121,10 @@ class Fit(Job[int | str | None]):
             assert self.latest is not None, "only a signal that reads_latest has them"
             return Queries(Histories.of(Block.read(self.latest)), self.traits)
 
+        def described() -> Described:
+            assert self.descriptions is not None, "only traits that are described_by columns have them"
+            return Described.of(self.descriptions, task.heartbeat)
+
         ids = Block.read(self.index).arrow("items")
         if isinstance(split, str):
             return self._join(split, task)
@@ -130,7 +135,7 @@ class Fit(Job[int | str | None]):
             task.save(ITEMS, Block(ids=ids, is_unsold=is_unsold))
             return int(np.count_nonzero(is_unsold))
         catalogue = self.descriptions.columns if self.descriptions else dict
-        training = Training(self.traits, ids, partitions, items_had, latest, catalogue, lambda: task.threads)
+        training = Training(self.traits, ids, partitions, items_had, latest, catalogue, described, lambda: task.threads)
         task.save(f"{TABLES}{split}", tables_block(signals_for(self.traits, self.outside)[split].fit(training)))
         return None
 
@@ -158,6 +163,7 @@ def fit_signals(context: Context[RecommendSettings], question: Question) -> Fact
     traits = Traits(items, vectors.facts["now"], question, settings.keep_owned, adds_repeats, parsed.events, columns)
     signals, latest = signals_for(traits, settings.signal), None
     budget.require(min(items, taste.MOST_ITEMS) * taste.BYTES_PER_ITEM, "The ranker's signal of tastes")
+    budget.require(bytes_to_describe(items) * bool(columns), f"Comparing the descriptions of {items:,} items")
     histories = list(make_histories(context, parsed, index, vectors).values())
     if any(signal.reads_latest for signal in signals):
         rows = min(context.counter("HISTORY_ROWS"), MOST_LATEST_ROWS)

@@ -3,64 +3,45 @@
 It needs no sale, so it is what lets a new item be recommended.
 """
 
-from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from nearkin.arrays import Array, offsets_of, sorted_distinct, to_arrow, to_numpy
+from nearkin.arrays import Array
+from nearkin.items.describing.described import MOST_TOKENS, Described
+from nearkin.items.describing.launches import LATEST_SHARE, launch_chances
+from nearkin.items.model.preferences import decay
 from nearkin.items.model.queries import Queries, Traits
 from nearkin.items.signals.matches import by_products
 from nearkin.items.signals.signal import ItemSignal, Tables, Training
-from nearkin.kernels.numbering import number
 from nearkin.kernels.sparse import Accumulator, Rows
 from nearkin.ranking.signal import Reasons, Scores
 
 _ITEMS_A_TOKEN = 30
-_MOST_TOKENS = 64
-"""Of one item: the rarest."""
-_NUMBER_BINS = 10
 _LATEST_ITEMS = 10
 _NEW_USERS = 2
 """An item with no more users than this is new."""
+_HALF_LIFE = 16
+_TRIAL_ODDS, _MOST_TRIAL_ODDS = 3.0, 2.0
+"""The factor on an unsold item's bonus, and its limit, which is about what a list's last places score."""
+_MOST_ON_TRIAL = 100
+_DOUBT = 2
+"""A token is taken to have as many more items, which the user doesn't have."""
 
 
-def _tokens(name: str, column: pa.Array) -> Iterator[tuple[Array, pa.Array]]:
-    """Items, and a token of each: its values between bars, their words, and the tenth that a number lies in."""
-    text = pc.utf8_lower(column)
-    for prefix, lists in (
-        (name, pc.split_pattern_regex(text, r"\s*\|\s*")),
-        ("", pc.split_pattern_regex(text, r"[^\pL\pN]+")),
-    ):
-        values, items = pc.list_flatten(lists), to_numpy(pc.list_parent_indices(lists))
-        kept = to_numpy(pc.binary_length(values)) > 0
-        if not prefix:
-            # A cell with no space is a code or a number, not prose.
-            kept = kept & to_numpy(pc.match_substring(text, " "))[items]
-        yield items[kept], pc.binary_join_element_wise(prefix, values.filter(to_arrow(kept)), "=")
-    items = np.flatnonzero(to_numpy(pc.match_substring_regex(text, r"^-?[0-9]+(\.[0-9]+)?$")))
-    numbers = to_numpy(text.take(to_arrow(items)).cast(pa.float64()))
-    if len(np.unique(numbers)) > 2 * _NUMBER_BINS:
-        tenths = np.searchsorted(np.sort(numbers), numbers) * _NUMBER_BINS // len(numbers)
-        yield items, pc.binary_join_element_wise(name, to_arrow(tenths).cast(pa.string()), "~")
+def _token_sums(described: Described, values: Array) -> Array:
+    """Given a value for each item: the sum over each token's items."""
+    totals = np.zeros(described.width)
+    for first, part in described.parts():
+        np.add.at(totals, part.columns, part.spread(values[first : first + part.height]))
+    return totals
 
 
-def _described(columns: Mapping[str, pa.Array], item_count: int) -> tuple[Rows, int]:
-    """Each item's weighted tokens, as a row of length 1 unless it is empty, and the width of those rows."""
-    items, texts = zip(
-        *(found for name, column in columns.items() for found in _tokens(name or "-", column)), strict=True
-    )
-    names, tokens = number(pa.concat_arrays(texts))
-    cells = sorted_distinct(np.concatenate(items).astype(np.int64) << 32 | tokens)
-    rows = Rows.of_ones(offsets_of(np.bincount(cells >> 32, minlength=item_count)), cells.astype(np.uint32))
-    counts = np.bincount(rows.columns, minlength=len(names))[rows.columns]
-    # A token of one item likens it to none.
-    rows = Accumulator(len(names) + 1).largest(
-        rows.with_values(np.log(item_count / counts) * (counts > 1)), _MOST_TOKENS
-    )
-    return rows.with_values(rows.values / rows.spread(rows.with_values(rows.values**2).sums() ** 0.5)), len(names) + 1
+def _among_its_like(described: Described, values: Array, sizes: Array) -> Array:
+    """For each item: the weighted mean, over its tokens, of their items' sum of ``values`` over the token's size."""
+    usual = _token_sums(described, values) / sizes
+    means = [part.with_values(part.values**2 * usual[part.columns]).sums() for _, part in described.parts()]
+    return np.concatenate(means)
 
 
 class Likeness(ItemSignal):
@@ -75,22 +56,26 @@ class Likeness(ItemSignal):
 
     @classmethod
     def fit(cls, training: Training) -> Tables:
-        """Each item's tokens, each token's best-known and new items, and how well items like each one sell."""
-        count = training.traits.item_count
-        described, width = _described(training.catalogue(), count)
-        users = np.zeros(count)
-        for _, items in training.items_had():
+        """Each item's tokens, each token's best-known, new and unsold items, and how well items like each one sell."""
+        described, now = training.described(), training.traits.now
+        users, lately = np.zeros((2, described.rows.height))
+        first_sales = np.full(len(users), np.inf)
+        for queries in training.partitions():
+            _, items, times = queries.times
             np.add.at(users, items, 1.0)
-        holders, accumulator = described.transposed(width), Accumulator(count)
-        theirs = users[holders.columns]
-        matrices = {
-            "described": described,
-            "known": accumulator.largest(holders.with_values(holders.values * np.log(2 + theirs)), _ITEMS_A_TOKEN),
-            "new": accumulator.largest(holders.where(theirs <= _NEW_USERS), _ITEMS_A_TOKEN),
+            np.add.at(lately, items, 1.0 if now is None else decay(times, now, _HALF_LIFE))
+            np.minimum.at(first_sales, queries.rows.items, queries.rows.times.astype(np.float64))
+        sizes = _token_sums(described, users > 0) + _DOUBT
+        demand = _among_its_like(described, lately * np.count_nonzero(users) / (lately.sum() or 1), sizes)
+        promise = demand * (users == 0) * (LATEST_SHARE if now is None else launch_chances(first_sales, now))
+        return {
+            "described": described.rows,
+            "known": described.holders(np.log(2 + users), _ITEMS_A_TOKEN),
+            "new": described.holders(users <= _NEW_USERS, _ITEMS_A_TOKEN),
+            "unsold": described.holders(promise, _ITEMS_A_TOKEN),
+            "sizes": sizes,
+            "appeal": _among_its_like(described, np.log1p(users), _token_sums(described, users >= 0).clip(1)),
         }
-        usual = holders.with_values(np.log1p(theirs)).sums() / holders.lengths.clip(1)
-        weights = described.values**2
-        return matrices | {"appeal": described.with_values(weights * usual[described.columns]).sums()}
 
     @cached_property
     def _by_token(self) -> Accumulator:
@@ -103,29 +88,49 @@ class Likeness(ItemSignal):
             profiles.values / profiles.spread(profiles.with_values(profiles.values**2).sums() ** 0.5)
         )
 
+    def _kinds(self, queries: Queries) -> Rows:
+        """For each query and token: the share of the token's sold items that the history has."""
+        described = self.tables["described"]
+        had = self._by_token.multiply(queries.items, described.with_values(described.values[:0]))
+        return had.with_values(np.minimum(1, had.values / self.tables["sizes"][had.columns]))
+
+    def _matched(self, tokens: Rows, candidates: Rows) -> Array:
+        """The dot product of each query's ``tokens`` with each of its candidates'."""
+        own = Rows.of_ones(np.arange(tokens.height + 1), np.arange(tokens.height))
+        return by_products(own, tokens, self.tables["described"], candidates, self._by_token.width).sums
+
     def _latest(self, queries: Queries) -> Rows:
         return self.accumulator.largest(queries.recent, _LATEST_ITEMS)
 
     def scores(self, queries: Queries) -> dict[str, Scores]:
-        profiles = self._by_token.largest(self._profiles(queries.recent), _MOST_TOKENS // 2)
+        profiles = self._by_token.largest(self._profiles(queries.recent), MOST_TOKENS // 2)
         known, new = (self.accumulator.multiply(profiles, self.tables[name]) for name in ("known", "new"))
-        return {"alike": Scores(known, 20), "new and alike": Scores(new, 10)}
+        found = {"alike": Scores(known, 20), "new and alike": Scores(new, 10)}
+        if len(self.tables["unsold"].columns):
+            found["trial"] = Scores(self._trials(queries), 3, is_feature=False, is_bonus=True)
+        return found
+
+    def _trials(self, queries: Queries) -> Rows:
+        """The bonuses of unsold items. One that is never shown never proves itself, so it is tried on its kind's fans.
+
+        They fall with their rank, so that a list seldom tries more than one.
+        """
+        kinds = self._by_token.largest(self._kinds(queries), 4 * MOST_TOKENS)
+        promising = self.accumulator.multiply(kinds, self.tables["unsold"])
+        best = self.accumulator.largest(promising, _MOST_ON_TRIAL, without=queries.items)
+        return best.with_values(np.minimum(_TRIAL_ODDS * best.values, _MOST_TRIAL_ODDS) / best.ranks)
 
     def features(self, queries: Queries, candidates: Rows) -> dict[str, Array]:
-        described, width, own = (
-            self.tables["described"],
-            self._by_token.width,
-            Rows.of_ones(np.arange(queries.count + 1), np.arange(queries.count)),
-        )
+        described, width = self.tables["described"], self._by_token.width
         pasts = {"all": queries.items} | (
             {} if self.traits.now is None else {"recent": queries.recent, "last": queries.last}
         )
-        features = {
-            name: by_products(own, self._profiles(past), described, candidates, width).sums
-            for name, past in pasts.items()
+        features = {name: self._matched(self._profiles(past), candidates) for name, past in pasts.items()}
+        return features | {
+            "closest": by_products(self._latest(queries), described, described, candidates, width).largest,
+            "had of its kind": self._matched(self._kinds(queries), candidates),
+            "appeal": self.tables["appeal"][candidates.columns],
         }
-        closest = by_products(self._latest(queries), described, described, candidates, width).largest
-        return features | {"closest": closest, "appeal": self.tables["appeal"][candidates.columns]}
 
     def reasons(self, queries: Queries, listed: Rows) -> Reasons:
         described = self.tables["described"]

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import pyarrow as pa
 
 from nearkin.arrays import Array
+from nearkin.items.describing.described import Described
 from nearkin.items.model.definition import Model
 from nearkin.items.model.queries import Queries, Traits
 from nearkin.items.scoring.lists import Scorer
@@ -32,6 +33,8 @@ class Training:
     """A bounded number of the latest histories, the latest first. Only for a signal that ``reads_latest``."""
     catalogue: Callable[[], Mapping[str, pa.Array]]
     """Each column that describes the items, as text with a row an item. An item that it lacks has empty text."""
+    described: Callable[[], Described]
+    """The same as weighted tokens. Unlike the text, they take a bounded amount of memory."""
     threads: Callable[[], int]
     """How many threads the signal may keep busy now."""
 

@@ -83,7 +83,7 @@ class CountShared(ByItemRange):
 def run(context: Context[RecommendSettings], on_trial: bool = False) -> Facts:
     """A run ``on_trial``, as in an evaluation, publishes no table of similar items."""
     model = Model.decided_by(context.work("tune"))
-    as_they_are = not context.settings.has_rules and model.holds_own == model.keep_owned
+    as_they_are = not (context.settings.has_rules or context.settings.likens) and model.holds_own == model.keep_owned
     shown = None if on_trial else Shown(SIMILAR_ITEMS if as_they_are else NEIGHBOURS)
     _require_time(context, model)
     if model.only_counts:

@@ -26,7 +26,7 @@ def run(context: Context[RecommendSettings]) -> Facts:
     settings = context.settings
     if not settings.may_rank:
         return {"used": False}
-    from nearkin.items.ranker.describing import described_by
+    from nearkin.items.describing.descriptions import described_by
 
     columns, description = described_by(context, "period_")
     period, model = context.work("period_rows").facts, context.work("tune").facts["model"]

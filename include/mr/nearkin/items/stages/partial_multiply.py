@@ -112,12 +112,19 @@ def rules_of(context: Context[RecommendSettings]) -> RuleFiles:
 
 
 def _rule_similar_items(context: Context[RecommendSettings], scored: Score) -> None:
-    """Write the table of similar items, from the model's neighbours under the rules."""
+    """Write the table of similar items, from the model's neighbours and the catalogue, under the rules."""
     from nearkin.items.rules.similar_job import RuleSimilarItems
 
     model = context.work("cooccurrence")
     columns = list(zip(model.files(COLUMNS), model.facts["first_items"], strict=True))
-    context.run(RuleSimilarItems(columns, scored.index, scored.rules, scored.model.keep_owned))
+    job = RuleSimilarItems(columns, scored.index, scored.rules, scored.model.keep_owned)
+    if not context.settings.likens:
+        context.run(job)
+        return
+    from nearkin.items.ranker.likening import LIKENING, likened
+
+    context.run(replace(job, columns=likened(context, columns)))
+    context.discard(LIKENING)
 
 
 def _ranker(context: Context[RecommendSettings], *, with_reasons: bool) -> Reranker | None:

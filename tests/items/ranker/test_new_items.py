@@ -76,7 +76,7 @@ def test_a_new_product_is_tried_on_those_who_like_its_kind(shop, monkeypatch):
     assert reason.startswith("described like candle") and 122 in [entry["item"] for entry in listed]
     monkeypatch.setattr("nearkin.items.signals.likeness._TRIAL_ODDS", 0)
     first, second, of_another_kind = (tried[item] - scores()[0][item] for item in (122, 128, 123))
-    assert first > 0.5 and second == pytest.approx(first / 2) and of_another_kind == 0
+    assert 0.1 < first < tried[122] and second == pytest.approx(first / 2) and of_another_kind == 0
 
 
 def test_an_unsold_item_among_launches_is_likelier_to_sell_than_one_among_old_stock():

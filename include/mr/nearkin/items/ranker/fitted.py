@@ -5,7 +5,6 @@ The night's lists, the examples that trees are learned from, an evaluation and a
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -82,7 +81,10 @@ class Fitted:
             name: Rows(*(np.frombuffer(view(f"{MATRIX}{name}-{part}"), kind) for part, kind in MATRIX_TYPES.items()))
             for name in description["matrices"]
         }
-        latest = cache(lambda: Queries(Histories.of(block(LATEST)), traits))
+
+        def latest() -> Queries:
+            return Queries(Histories.of(block(LATEST)), traits)
+
         kinds = {kind.name: kind for kind in with_outside(SIGNALS, outside, ItemSignal)}
         self.signals = [
             kinds[name](traits, _tables_of(block(f"{TABLES}{number}")), neighbours, latest, scorer, scorer.accumulator)

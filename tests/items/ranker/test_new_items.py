@@ -17,7 +17,7 @@ from tests.items.reference import both_tables, table_rows, write_rows
 
 KINDS = "gnome", "kettle", "candle", "scarf", "puzzle", "teapot"
 TITLES = {item: f"{KINDS[item % 6]} model{item}" for item in range(132)}
-"""The last twelve have never sold, and the one before them only once."""
+"""The item 114 has sold once, and those after it never."""
 
 
 def fans():
@@ -69,14 +69,14 @@ def test_a_cart_of_new_products_gets_their_kind(shop):
 
 def test_a_new_product_is_tried_on_those_who_like_its_kind(shop, monkeypatch):
     def scores():
-        answer = api.open(shop).recommend(user=8, among=[122, 128, 123], reasons=True)["items"]
+        answer = api.open(shop).recommend(user=8, among=[116, 122, 123], reasons=True)["items"]
         return {entry["item"]: entry["score"] for entry in answer}, answer[0]["reason"]
 
     (tried, reason), listed = scores(), api.open(shop).for_user(8, top=12)["items"]
-    assert reason.startswith("described like candle") and 122 in [entry["item"] for entry in listed]
+    assert reason.startswith("described like candle") and 116 in [entry["item"] for entry in listed]
     monkeypatch.setattr("nearkin.items.signals.likeness._TRIAL_ODDS", 0)
-    first, second, of_another_kind = (tried[item] - scores()[0][item] for item in (122, 128, 123))
-    assert 0.1 < first < tried[122] and second == pytest.approx(first / 2) and of_another_kind == 0
+    first, second, of_another_kind = (tried[item] - scores()[0][item] for item in (116, 122, 123))
+    assert 0.1 < first < tried[116] and second == pytest.approx(first / 2) and of_another_kind == 0
 
 
 def test_an_unsold_item_among_launches_is_likelier_to_sell_than_one_among_old_stock():

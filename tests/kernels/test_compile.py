@@ -9,8 +9,9 @@ from threading import Thread
 import numpy as np
 import pytest
 
+from nearkin.arrays import read_only
 from nearkin.kernels import cache
-from nearkin.kernels.compile import kernel
+from nearkin.kernels.compile import kernel, kernel_writing
 from nearkin.kernels.processors import runnable
 
 KERNELS = """
@@ -172,3 +173,18 @@ def test_other_threads_run_during_a_kernel():
     state[1] = 1
     thread.join()
     assert state[3] == 1
+
+
+@kernel_writing("target")
+def _doubled(source, target):
+    for place in range(len(source)):
+        target[place] = 2 * source[place]
+
+
+def test_a_kernel_that_names_what_it_writes_has_one_code_for_any_array_that_it_reads():
+    source, targets = np.arange(3.0), np.zeros((2, 3))
+    _doubled(source, targets[0])
+    _doubled(read_only(source), targets[1])
+    assert (targets.tolist(), len(_doubled._linked)) == ([[0, 2, 4]] * 2, 1)
+    _doubled(np.arange(6, dtype=np.int32)[::2], targets[0])
+    assert (targets[0].tolist(), len(_doubled._linked)) == ([0, 4, 8], 2)

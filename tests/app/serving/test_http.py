@@ -54,6 +54,7 @@ def test_the_answers_are_those_of_the_api_and_as_described(publish):
         answer = client.get(path)
         assert (answer.status_code, message in answer.json()["detail"]) == (status, True), path
     assert client.request("GET", "/recommendations", content="x").status_code == 413
+    assert client.put("/recommendations", json={}).headers["allow"] == "GET, POST"
     assert client.get("/health", headers={"Host": "shop.example"}).status_code == 421
     metrics = client.get("/metrics").text
     assert 'nearkin_request_seconds_count{path="/recommendations",status="200"} 3.0' in metrics

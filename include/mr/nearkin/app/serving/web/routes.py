@@ -14,6 +14,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
+from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from nearkin import __version__
@@ -139,6 +140,13 @@ def make_app(follower: Following, token: str | None = None) -> ASGIApp:
     @app.exception_handler(WithheldError)
     async def withhold(_: Call, error: WithheldError) -> Response:
         return refusal(503, str(error))
+
+    @app.exception_handler(405)
+    async def name_methods(call: Call, _: Exception) -> Response:
+        # Starlette would name only those of the path's first route.
+        routes = (route for route in app.routes if isinstance(route, Route) and route.path == call.scope["path"])
+        allowed = ", ".join(sorted({method for route in routes for method in route.methods or ()}))
+        return refusal(405, f"This path takes {allowed}.", {"Allow": allowed})
 
     @app.exception_handler(_TooLargeError)
     @app.exception_handler(ClientDisconnect)

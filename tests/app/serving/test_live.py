@@ -301,7 +301,10 @@ def test_workers_answer_alike_follow_the_catalogue_and_are_replaced(executable, 
 
         expected = shop.recommend(**asked)
         assert answers() == [expected] * 12
-        assert 'count{path="/recommendations",status="200"} 12.0' in client.get("/metrics").text
+        # A worker counts a request only after it has answered.
+        deadline = time.monotonic() + 60
+        while 'count{path="/recommendations",status="200"} 12.0' not in client.get("/metrics").text:
+            assert time.monotonic() < deadline
         write_catalogue(feed, stock=lambda item: 0 if item == listed(expected)[0] else stock(item))
         (server,) = (one for one in psutil.Process().children() if str(feed) in one.cmdline())
         workers = [worker for starter in server.children() for worker in starter.children()]

@@ -3,10 +3,14 @@
 import json
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from nearkin import api
+from nearkin.ingest.events.kinds import NO_EVENTS
 from nearkin.ingest.events.returns import Ledger, are_whole
+from nearkin.items.tuning.holdout import LoadedRows
+from nearkin.items.tuning.split_rows import HeldFile
 from nearkin.results.result import Result
 from nearkin.storage import locate
 from tests.items.ranker.shops import EVENTS, RANKING, START, chains
@@ -132,6 +136,25 @@ def test_the_ranker_and_live_answers_heed_returns_and_a_later_one_relearns_nothi
     published(rows + back, "2023-12-05")
     shop.refresh()
     assert set(live(user=900, events=[{"item": 2}], among=[3, 4])) == {4}
+
+
+def test_a_returned_purchase_leaves_its_basket_and_is_no_hit_in_hindsight(nearkin, tmp_path):
+    bought = [(user, item, 1, START, user) for user in range(40) for item in ("AB", "CD", "EF", "GH")[user % 4]]
+    later = [(0, "B", -1), (50, "B", 1), (51, "B", 1), (51, "B", -1)]
+    rows = bought + [(user, "A", 1, START, user) for user in (50, 51)] + [(*row, START + DAY, 99) for row in later]
+    source, output = write_rows(tmp_path / "in", rows, [*HEADER, "basket"]), tmp_path / "out"
+    for day, baskets in (("2023-11-15", 10), ("2023-11-16", 9)):
+        said = nearkin("recommend", source, *RETURNS, "--output", output, "--day", day, "--force").err
+        assert Result.open(locate(str(output)), day).read("bought_together")["baskets"][0].as_py() == baskets
+    assert "for 1 user." in said
+
+
+def test_tuning_wants_no_returned_purchase(tmp_path):
+    events = NO_EVENTS.with_returns()
+    rows = LoadedRows(pa.array([1, 1, 1, 1]), pa.array([7, 8, 7, 7]), np.ones(4), np.arange(4), np.array([0, 0, 1, 0]))
+    (tmp_path / "held").write_bytes(rows.block.to_bytes())
+    ((_, items),) = HeldFile(locate(str(tmp_path / "held")), events).pairs()
+    assert items.to_pylist() == [8, 7]
 
 
 def test_netting_equals_a_running_balance():

@@ -26,6 +26,8 @@ class Stage:
     """The result tables that it writes. ``publish`` moves them away, so no stage reads them."""
     volatile: Callable[[Any], bool] | None = None
     """Given the settings: whether it reads something that can't be fingerprinted, so that no run may reuse it."""
+    idle: Callable[[Any], bool] | None = None
+    """For a stage on demand, given the settings: whether it has nothing to do, so that its first need stands in."""
     prefix: str = ""
     """Sets the name of a twin apart: the same module, run on other work."""
     stand_ins: Mapping[str, str] = field(default_factory=dict)

@@ -32,6 +32,8 @@ class Published:
     description: str
     popular: pa.Array | None
     """The baseline: the list that the result gives a stranger."""
+    as_listed: Callable[[pa.Array], pa.Array]
+    """From wanted items to the ids that the lists would have them under."""
 
     def measure(
         self, pairs: Callable[[], Iterable[Pairs]], split: str, task_bytes: int, goal: Sequence[str], value: str | None
@@ -48,7 +50,13 @@ class Published:
                 is_mine = hash_ids(users, 0) % np.uint64(passes) == turn
                 rows = np.flatnonzero(possible)[is_mine]
                 values = np.ones(len(rows)) if values is None else values[rows]
-                held.append((users.filter(to_arrow(is_mine)), keys_of(items.take(to_arrow(rows))), to_arrow(values)))
+                held.append(
+                    (
+                        users.filter(to_arrow(is_mine)),
+                        keys_of(self.as_listed(items.take(to_arrow(rows)))),
+                        to_arrow(values),
+                    )
+                )
             if any(len(users) for users, *_ in held):
                 users, items, worth = (pa.concat_arrays(list(column)) for column in zip(*held, strict=True))
                 found, without = self._add(users, items, to_numpy(worth) if value else None, tallies)

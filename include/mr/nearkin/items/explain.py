@@ -19,6 +19,7 @@ from nearkin.formats.matching import matches, text_array
 from nearkin.items.history import History, cannot_explain, history_of
 from nearkin.items.model.definition import Model
 from nearkin.items.model.preferences import for_scoring
+from nearkin.items.rules.published import published_products
 from nearkin.items.rules.rules import BOOST, OFFERED
 from nearkin.items.scoring.lists import BOOSTED, Scorer
 from nearkin.items.tables import ITEMS, NEIGHBOURS, POPULAR_ITEMS, REASONS, SIMILAR_ITEMS
@@ -176,6 +177,9 @@ class _Scored:
         similar = pa.concat_tables([result.schema("similar_items").empty_table(), *batches])
         popular = _most_popular(result) if model.popularity else pa.table({"item": had[:0], "share": np.empty(0)})
         neighbours, leading = similar["neighbour"].combine_chunks(), popular["item"].combine_chunks()
+        names = listed.to_pylist()
+        if products := published_products(result):
+            leading, listed = products.leads_of(leading), products.leads_of(listed)
         ids = number(pa.concat_arrays([neighbours, leading, listed]))[0]
         offsets = offsets_of(np.bincount(positions(similar["item"].combine_chunks(), had), minlength=len(had)))
         self._columns = Rows(offsets, positions(neighbours, ids), similar["similarity"].to_numpy())
@@ -183,7 +187,7 @@ class _Scored:
         leaders = Popular(positions(leading, ids), popular["share"].to_numpy())
         self._parts = Scorer(model, self._columns, leaders, Accumulator(len(ids))).parts(self._ratings)
         self._result, self._had = result, had.to_pylist()
-        self._places = dict(zip(listed.to_pylist(), positions(listed, ids).tolist(), strict=True))
+        self._places = dict(zip(names, positions(listed, ids).tolist(), strict=True))
 
     def parts(self, item: Any, score: float) -> tuple[list[Contribution], float]:
         """What each of the user's items added to the item's score, and what popularity did."""

@@ -27,6 +27,7 @@ from nearkin.items.model.histories import Histories
 from nearkin.items.model.queries import Queries
 from nearkin.items.model.vectors import INDEX
 from nearkin.items.ranker.published import PublishedModel
+from nearkin.items.rules.published import published_products
 from nearkin.items.settings import RecommendSettings
 from nearkin.items.stages.read_ratings import open_files
 from nearkin.kernels.numbering import number
@@ -95,6 +96,7 @@ def _from_input(result: Result, user: pa.Scalar, locate: Locate) -> History:
         codes = [kinds.names.index(event) for event in events]
         weights, marks = weights if settings.events else np.array(kinds.weights)[codes], kinds.marks[codes]
     ids = pa.array(items, result.schema("similar_items").field("item").type)
+    ids = products.leads_of(ids) if (products := published_products(result)) else ids
     ordered, vector = _vector(ids, weights * ratings, np.array(times), marks, settings.repeats == "sum")
     if not kinds.has_rejections:
         return ordered, vector

@@ -49,6 +49,13 @@ READ_CATALOGUE = _stage(
     settings=("catalogue", "catalogue_table", "database", "time_format"),
     volatile=lambda settings: settings.catalogue_table is not None,
 )
+_PRODUCTS = _stage(
+    "variants.products",
+    "With --product: the same rows, in which all the variants of a product have one id.",
+    needs=("read_ratings", "read_catalogue"),
+    settings=("product", "value"),
+    idle=lambda settings: not settings.product,
+)
 _RULES = _stage(
     "rules",
     "For each item of the catalogue: its title, and whether it is offered, boosted, capped or shelved.",
@@ -70,7 +77,7 @@ LISTING = (
     _stage(
         "item_index",
         "Numbers the items in id order, and cuts the users into ranges.",
-        needs=("read_ratings", "read_catalogue"),
+        needs=("read_ratings", "read_catalogue", "products"),
         settings=_MAY_RANK,
     ),
     _stage(
@@ -132,7 +139,7 @@ LISTING = (
         "Multiplies columns by ratings, sums them for each user, drops owned items, ranks and keeps the best.",
         needs=("item_index", "user_vectors", "split_preferences", "join", "read_catalogue", "rules", *_FITTED),
         settings=(
-            *("top", "users", "items", "exclude", "drop_users", "fallback", "max_repurchases", "has_rules"),
+            *("top", "users", "items", "exclude", "drop_users", "fallback", "max_repurchases", "has_rules", "product"),
             *("likens", "describe"),
         ),
         tables=(
@@ -196,7 +203,21 @@ _FOR_LEARNING = (
 _ON_TRIAL = (*_on_trial(stage for stage in LISTING if stage.name != "tune"), *_FOR_LEARNING)
 _FOR_THE_GATE = (*twins([_HOLD_OUT], "trial_"), *twins(_ON_TRIAL, "trial_", read_ratings="trial_hold_out"))
 
-ITEM_RECOMMENDATIONS = Pipeline(
+
+def _by_product(pipeline: Pipeline) -> Pipeline:
+    """With ``products`` standing in for ``read_ratings``, for all that is learned from the rows."""
+
+    def redirected(stage: Stage) -> Stage:
+        if stage.name in ("read_catalogue", "hindsight"):
+            return stage
+        sources = {need: "products" if source == "read_ratings" else source for need, source in stage.sources.items()}
+        return replace(stage, stand_ins=sources)
+
+    stages, on_demand = (tuple(map(redirected, some)) for some in (pipeline.stages, pipeline.on_demand))
+    return replace(pipeline, stages=stages, on_demand=(_PRODUCTS, *on_demand))
+
+
+_BY_ITEM = Pipeline(
     kind="item_recommendations",
     settings=RecommendSettings,
     summarise=_summarise,
@@ -219,7 +240,7 @@ ITEM_RECOMMENDATIONS = Pipeline(
             "bought_together",
             "With a column of baskets: for each item, those that share its baskets beyond chance.",
             needs=("read_ratings", "item_index", "rules"),
-            settings=("min_baskets", "max_basket", "top", "items"),
+            settings=("min_baskets", "max_basket", "top", "items", "product"),
             tables=("bought_together",),
         ),
         _stage(
@@ -238,6 +259,7 @@ ITEM_RECOMMENDATIONS = Pipeline(
     ),
     on_demand=(*_FOR_TUNING, *_FOR_LEARNING, *_FOR_THE_GATE),
 )
+ITEM_RECOMMENDATIONS = _by_product(_BY_ITEM)
 
 
 def evaluation(*, with_test: bool) -> Pipeline:
@@ -250,17 +272,20 @@ def evaluation(*, with_test: bool) -> Pipeline:
         "trials.evaluate",
         "Measures the lists against the held-out rows.",
         needs=(*dict.fromkeys(("read_ratings", rows)), "tune", "rules", *_MEASURED, "ruled_partial_multiply"),
-        settings=tuple(dict.fromkeys(("test", "has_rules", "items", "max_repurchases", *_MEASURING, *EVENT_READING))),
+        settings=tuple(
+            dict.fromkeys(("test", "has_rules", "product", "items", "max_repurchases", *_MEASURING, *EVENT_READING))
+        ),
     )
     listing = twins(_on_trial(LISTING), "", read_ratings=rows)
     ruled = twins([replace(listing[-1], arguments={"on_trial": True, "with_rules": True})], "ruled_")
     # Next steps are ranked where they are measured, and need no list for each user.
     scoring = [stage for stage in listing if stage.name in ("split_preferences", "join", "partial_multiply")]
     fitting = [stage for stage in listing if stage not in scoring]
-    return replace(
-        ITEM_RECOMMENDATIONS,
+    by_item = replace(
+        _BY_ITEM,
         kind="item_evaluation",
         settings=EvaluateSettings,
         stages=(READ_RATINGS, READ_CATALOGUE, _RULES, *holding, *fitting, measure),
         on_demand=(*twins((*_FOR_TUNING, *_FOR_LEARNING), "", read_ratings=rows), *scoring, *ruled),
     )
+    return _by_product(by_item)

@@ -26,6 +26,9 @@ class RecommendSettings(ModelSettings, EventSettings):
     catalogue_table: Annotated[str | None, INPUT] = Field(
         None, description="The database's table that holds the catalogue."
     )
+    product: Annotated[str | None, INPUT] = Field(
+        None, description="The catalogue's column whose value makes items variants of one product, such as sizes."
+    )
 
     ranker: Annotated[Literal["auto", "trees", "none"], MODEL] = Field(
         "auto",
@@ -109,7 +112,7 @@ class RecommendSettings(ModelSettings, EventSettings):
 
     @model_validator(mode="after")
     def _rules_have_what_they_need(self) -> Self:
-        for name in ("only", "at_most", "boost", "shelves", "describe"):
+        for name in ("only", "at_most", "boost", "shelves", "describe", "product"):
             if getattr(self, name) and not (self.catalogue or self.catalogue_table):
                 raise ValueError(f"{option(name)} names a column of the catalogue: give --catalogue")
         if self.max_repurchases is not None and not self.keep_owned:
@@ -117,7 +120,8 @@ class RecommendSettings(ModelSettings, EventSettings):
         if self.signal and not self.may_rank:
             raise ValueError("--signal adds to the ranker: give --similarity auto, or --ranker trees")
         capped = self.max_repurchases is not None
-        self.__dict__["has_rules"] = bool(self.only or self.at_most or self.boost or self.items is not None or capped)
+        ruled = self.only or self.at_most or self.boost or self.product
+        self.__dict__["has_rules"] = bool(ruled or self.items is not None or capped)
         self.__dict__["likens"] = bool(self.catalogue or self.catalogue_table) and self.may_rank
         return self
 

@@ -218,6 +218,9 @@ def _fingerprints(
     layout = settings.engine, asdict(budget)
     found: dict[str, str] = {}
     for stage in pipeline.in_order():
+        if stage.idle and stage.idle(settings):
+            found[stage.name] = found[stage.sources[stage.needs[0]]]
+            continue
         found[stage.name] = fingerprint(
             stage.name,
             layout,

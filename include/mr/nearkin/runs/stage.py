@@ -152,6 +152,8 @@ class _StageRun(Context[JobSettings]):
     def _work_of(self, source: Stage) -> Work:
         """The work of a stage that this one needs. It is computed here if it is on demand, missing or damaged."""
         plan = self._plan
+        if source.idle and source.idle(plan.settings):
+            return self._work_of(plan.pipeline.stage(source.sources[source.needs[0]]))
         if source in plan.pipeline.on_demand:
             return run_stage(plan, source, self._engine, WithoutMessages(self._progress), self._finished)
         work = self._finished.get(source.name)

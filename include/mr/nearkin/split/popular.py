@@ -15,7 +15,7 @@ from nearkin.errors import InputError
 from nearkin.formats.columns.id_list import PairFile
 from nearkin.formats.matching import match_places, matches, text_array
 from nearkin.items.model.vectors import INDEX, never_again, owned, vector_files
-from nearkin.items.rules.published import published_rules
+from nearkin.items.rules.published import as_listed, published_rules
 from nearkin.kernels.numbering import ABSENT, positions
 from nearkin.kernels.sparse import Rows, beside
 from nearkin.results.result import Result
@@ -69,7 +69,8 @@ class Bestsellers:
 
     def _histories(self, users: pa.Array, items: pa.Array) -> Iterator[tuple[pa.Array, Rows, Rows]]:
         """Some of the users, what their own rows forbid, and what they have had."""
-        places, is_left = positions(Block.read(self.index).arrow("items"), items), np.ones(len(users), np.bool_)
+        places = match_places(as_listed(self.result)(Block.read(self.index).arrow("items")), items)
+        is_left = np.ones(len(users), np.bool_)
         for vectors in map(Block.read, self.vectors):
             found = positions(vectors.arrow("users"), users)
             rows = np.flatnonzero(found != ABSENT)
@@ -85,9 +86,9 @@ class Bestsellers:
 
     def _excluded(self, users: pa.Array, items: pa.Array) -> tuple[pa.Array, pa.Array]:
         """The exclusions of these users and items, as two columns."""
-        found = [(text_array([]), items[:0])]
+        found, listed = [(text_array([]), items[:0])], as_listed(self.result)
         for their_users, their_items in (pair for file in self.exclusions for pair in PairFile(file).pairs()):
-            places = match_places(their_items, items)
+            places = match_places(listed(their_items), items)
             kept = (places != ABSENT) & matches(their_users, users)
             found.append((their_users.filter(to_arrow(kept)), items.take(to_arrow(places[kept]))))
         return pa.concat_arrays([pair[0] for pair in found]), pa.concat_arrays([pair[1] for pair in found])

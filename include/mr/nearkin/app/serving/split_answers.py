@@ -14,7 +14,6 @@ from nearkin.app.serving.requests import NOBODY, ItemRequest, Request
 from nearkin.arrays import Array, to_numpy
 from nearkin.errors import InputError
 from nearkin.formats.catalogues.id_column import Sold
-from nearkin.formats.matching import match_places
 from nearkin.results.output import Output
 from nearkin.results.result import Result
 from nearkin.split.arms import Division
@@ -47,7 +46,7 @@ class SplitAnswers(Answers):
 
         def convert(batch: pa.Table) -> dict[str, Array]:
             items, marks = (batch[name].combine_chunks() for name in ("item", "as_repurchase"))
-            return {"item": match_places(items, popular.sold().ids), "as_repurchase": to_numpy(marks)}
+            return {"item": popular.places(items), "as_repurchase": to_numpy(marks)}
 
         return Lists(batches_of(result, WITHHELD), "user", convert)
 

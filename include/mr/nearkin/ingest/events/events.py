@@ -12,6 +12,7 @@ from nearkin.ingest.events.reading import Reading, read_rows
 from nearkin.ingest.events.returns import with_whole_returns
 from nearkin.ingest.events.settings import RowSettings, parse_columns, parse_events, parse_goal, parse_value
 from nearkin.ingest.settings import option
+from nearkin.units import counted
 
 _CAUSES = {
     "ROWS_WITHOUT_ITEMS": "the column of items",
@@ -61,7 +62,14 @@ def read_events(context: Context[RowSettings], source: str = "input") -> Facts:
     facts["has_ratings"] = True
     pieces = {key: context.find_piece(key) for key in {key for key, *_ in facts["blocks"] + facts["return_blocks"]}}
     folders = {key: piece.folder for key, piece in pieces.items() if piece}
-    return with_whole_returns(context, Parsed.in_pieces(facts | {"guest_blocks": []}, folders.__getitem__), facts)
+    parsed = Parsed.in_pieces(facts | {"guest_blocks": []}, folders.__getitem__)
+    facts = with_whole_returns(context, parsed, facts)
+    if rows := sum(stored.rows for stored in parsed.return_blocks):
+        whole = context.counter("WHOLE_RETURNS")
+        context.tell(f"Found {counted(rows, 'return')}, of which {whole:,} left the user none of the item.")
+    else:
+        context.tell(f"No row of a user passes --returns {settings.returns}.")
+    return facts
 
 
 def _settle_events(context: Context[RowSettings], names: list[str]) -> Facts:

@@ -88,7 +88,9 @@ class Parsed:
     guest_blocks: Sequence[StoredBlock] = ()
     """The rows that have a basket but no user."""
     return_blocks: Sequence[StoredBlock] = ()
-    """The rows that pass ``--returns``, with their ``values`` as written. The whole ones are in ``blocks`` too."""
+    """The rows that pass ``--returns``, with their ``values`` as written."""
+    whole_return_blocks: Sequence[StoredBlock] = ()
+    """The last of the ``blocks``: a row for each return that left its user none of the item."""
 
     @classmethod
     def of(cls, work: Work) -> Self:
@@ -104,7 +106,8 @@ class Parsed:
             for kind in BLOCK_KINDS
         )
         types = type_named(facts["user_type"]), type_named(facts["item_type"])
-        return cls(blocks, *types, arrays.has_times, events, basket_type, guest_blocks, return_blocks)
+        whole = blocks[facts.get("blocks_as_read", len(blocks)) :]
+        return cls(blocks, *types, arrays.has_times, events, basket_type, guest_blocks, return_blocks, whole)
 
     @property
     def working_bytes(self) -> int:

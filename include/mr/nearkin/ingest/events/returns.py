@@ -21,12 +21,12 @@ from nearkin.ingest.events.settings import RowSettings
 from nearkin.kernels.chance import hash_ids, mixed
 from nearkin.kernels.compile import kernel
 from nearkin.kernels.numbering import number
-from nearkin.units import counted
 
 # With its ids, and a few purchases of the same item.
 _BYTES_PER_RETURN = 600
 # Of a return's quantity: what 0.1 + 0.2 - 0.3 leaves is nothing.
 _ROUNDING = 1e-9
+_NEVER = np.iinfo(np.int64).min
 
 
 def pair_keys(users: pa.Array, items: pa.Array) -> Array:
@@ -54,12 +54,38 @@ class Ledger(NamedTuple):
     def where(self, kept: Array) -> Self:
         return type(self)(*(column[kept] for column in self))
 
-    def latest(self, pairs: Array) -> Array:
-        """For each of these pairs: the time of its last row here, or the least of all times."""
-        known, places = np.unique(np.concatenate([self.pairs, pairs]), return_inverse=True)
-        times = np.full(len(known), np.iinfo(np.int64).min)
-        np.maximum.at(times, places[: len(self.pairs)], self.times)
-        return times[places[len(self.pairs) :]]
+
+class Latest:
+    """The time of each pair's last row in a ledger."""
+
+    def __init__(self, rows: Ledger) -> None:
+        order = np.lexsort((rows.times, rows.pairs))
+        self._pairs, self._times = np.append(np.uint64(0), rows.pairs[order]), np.append(_NEVER, rows.times[order])
+
+    def of(self, pairs: Array) -> Array:
+        """A pair with no row has the least of all times."""
+        places = np.searchsorted(self._pairs, pairs, "right") - 1
+        return np.where(self._pairs[places] == pairs, self._times[places], _NEVER)
+
+    def follows(self, rows: Ledger) -> Array:
+        """Given whole returns: for each of these purchases, whether it was sent back."""
+        return self.of(rows.pairs) >= rows.times
+
+
+def ledger_of(parsed: Parsed, stored: StoredBlock, block: Block) -> Ledger:
+    """The rows of a block of users."""
+    times = times_of(stored, block) if is_timed(parsed) else None
+    return Ledger.of(pair_keys(*_ids(parsed, block)), times, block.get("quantities"))
+
+
+def _ids(parsed: Parsed, block: Block) -> tuple[pa.Array, pa.Array]:
+    return block.arrow("users").cast(parsed.user_type), block.arrow("items").cast(parsed.item_type)
+
+
+def whole_returns(parsed: Parsed) -> Latest | None:
+    """Those in the window, if there are any."""
+    blocks = [stored for stored in parsed.whole_return_blocks if not stored.before_window]
+    return Latest(Ledger.joined(ledger_of(parsed, stored, stored.read()) for stored in blocks)) if blocks else None
 
 
 def are_whole(returns: Ledger, purchases: Ledger) -> Array:
@@ -106,7 +132,7 @@ class SettleReturns(Job[int]):
         for stored, block, rows in self._read(parsed.return_blocks, task):
             own = np.flatnonzero(rows.pairs % np.uint64(self.tasks) == split)
             found.append(rows.where(own))
-            ids.append([column.take(to_arrow(own)) for column in self._ids(block)])
+            ids.append([column.take(to_arrow(own)) for column in _ids(parsed, block)])
             sources.append(np.full(len(own), days.index((stored.before_window, stored.day_start))))
         returns, source = Ledger.joined(found), np.concatenate(sources)
         if not len(source):
@@ -116,7 +142,7 @@ class SettleReturns(Job[int]):
         is_whole = are_whole(returns, Ledger.joined([earlier, later]))
         task.count("WHOLE_RETURNS", is_whole.sum())
         # Rows from before the window lose their times, so there one that was bought again must say so itself.
-        is_bought_again = earlier.latest(returns.pairs) > returns.times
+        is_bought_again = Latest(earlier).of(returns.pairs) > returns.times
         codes, places = (parsed.events.is_goal.argmax(), parsed.events.is_return.argmax()), []
         order = np.lexsort((number(items)[1], number(users)[1], returns.times))
         with task.create(f"{self.piece}/rows-{split:06d}") as file:
@@ -144,27 +170,19 @@ class SettleReturns(Job[int]):
         return Ledger.joined(found[True]), Ledger.joined(found[False])
 
     def _read(self, blocks: Sequence[StoredBlock], task: Task) -> Iterator[tuple[StoredBlock, Block, Ledger]]:
-        timed = is_timed(self.parsed)
         for stored in blocks:
             task.heartbeat()
-            block = stored.read()
-            times = times_of(stored, block) if timed else None
-            yield stored, block, Ledger.of(pair_keys(*self._ids(block)), times, block.get("quantities"))
-
-    def _ids(self, block: Block) -> tuple[pa.Array, pa.Array]:
-        return block.arrow("users").cast(self.parsed.user_type), block.arrow("items").cast(self.parsed.item_type)
+            yield stored, (block := stored.read()), ledger_of(self.parsed, stored, block)
 
 
 def with_whole_returns(context: Context[RowSettings], parsed: Parsed, facts: Facts) -> Facts:
     """The facts of ``parsed``, with blocks of its whole returns after all the others."""
     rows = sum(stored.rows for stored in parsed.return_blocks)
     if not rows:
-        context.tell(f"No row of a user passes --returns {context.settings.returns}.")
         return facts
     tasks = context.budget.partitions_for(rows * _BYTES_PER_RETURN)
     piece = context.piece_key(facts, tasks)
     notes = context.run(SettleReturns(parsed, piece, tasks, context.settings.value is not None)).mapped
     context.commit_piece(piece, {})
-    whole = context.counter("WHOLE_RETURNS")
-    context.tell(f"Found {counted(rows, 'return')}, of which {whole:,} left the user none of the item.")
-    return facts | {"blocks": [*facts["blocks"], *((piece, *place) for note in notes for place in note)]}
+    added = [(piece, *place) for note in notes for place in note]
+    return facts | {"blocks": facts["blocks"] + added, "blocks_as_read": len(facts["blocks"])}

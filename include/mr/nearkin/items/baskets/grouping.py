@@ -12,6 +12,7 @@ from nearkin.contract.budget import Budget
 from nearkin.contract.job import Job, Note
 from nearkin.contract.task import Task
 from nearkin.ingest.events.parsed import Parsed, StoredBlock, joined_ids, shares
+from nearkin.ingest.events.returns import ledger_of, whole_returns
 from nearkin.kernels.chance import hash_ids
 from nearkin.kernels.numbering import ABSENT, distinct, number, positions
 from nearkin.storage import Location
@@ -71,10 +72,14 @@ class GroupBaskets(Job[list[StoredBlock]]):
 
     def map(self, split: list[StoredBlock], task: Task) -> Note:
         known = Block.from_bytes(task.side_input(self.items)).arrow("items")
-        for block in (stored.read() for stored in split):
+        returned = whole_returns(self.parsed)
+        for stored in split:
             task.heartbeat()
+            is_bought = self._is_bought(block := stored.read())
+            if returned and "users" in block:
+                is_bought = is_bought & ~returned.follows(ledger_of(self.parsed, stored, block))
             baskets = block.arrow("baskets").cast(self.parsed.basket_type)
-            if not len(rows := np.flatnonzero(to_numpy(baskets.is_valid()) & self._is_bought(block))):
+            if not len(rows := np.flatnonzero(to_numpy(baskets.is_valid()) & is_bought)):
                 continue
             items = positions(joined_ids([block.arrow("items")], known.type), known)
             keys = (

@@ -12,6 +12,7 @@ from nearkin.contract.job import Job, Note
 from nearkin.contract.task import Task
 from nearkin.formats.writers.parquet import TableWriter, table_schema
 from nearkin.items.rules.rule_files import RuleFiles
+from nearkin.items.rules.variant_tables import create_part
 from nearkin.items.similarity.item_ranges import ByItemRange
 from nearkin.items.tables import BOUGHT_TOGETHER
 from nearkin.kernels.grouping import rows_and_ranks
@@ -99,9 +100,11 @@ class CountPairs(ByItemRange):
         lists = Rows.stack(parts)
         task.count("PAIRS", len(lists.columns))
         task.count("ITEMS_WITH_LIST", (lists.lengths > 0).sum())
-        self._write(first, lists, ids, counts, baskets.height, task)
+        self._write(first, lists, ids, rules.shown_ids(ids), counts, baskets.height, task)
 
-    def _write(self, first: int, lists: Rows, ids: pa.Array, counts: Array, total: int, task: Task) -> None:
+    def _write(
+        self, first: int, lists: Rows, ids: pa.Array, shown: pa.Array, counts: Array, total: int, task: Task
+    ) -> None:
         """Write the lists of the items from ``first`` on. Their values count shared baskets, of ``total`` in all."""
         figures = {"baskets": pa.int64(), "confidence": pa.float64(), "lift": pa.float64()}
         schema = table_schema(item=ids.type, rank=pa.int32(), neighbour=ids.type, **figures)
@@ -109,11 +112,11 @@ class CountPairs(ByItemRange):
         confidence = lists.values / counts[first:][rows]
         numbers = lists.values.astype(np.int64), confidence, confidence * total / counts[lists.columns]
         with (
-            task.create_part(BOUGHT_TOGETHER) as part,
+            create_part(BOUGHT_TOGETHER, self.rules, task) as part,
             TableWriter(part, schema, keys=["item"], repeating=["item", "rank", "baskets"]) as table,
         ):
             for some in (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(rows), _ROWS_AT_ONCE)):
-                pairs = named(rows[some], ids[first:]), to_arrow(ranks[some]), named(lists.columns[some], ids)
+                pairs = named(rows[some], ids[first:]), to_arrow(ranks[some]), named(lists.columns[some], shown)
                 table.write(*pairs, *(to_arrow(column[some]) for column in numbers))
 
 

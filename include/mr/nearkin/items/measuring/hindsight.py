@@ -10,6 +10,8 @@ from nearkin.evaluation.metrics import Evaluation
 from nearkin.evaluation.published import POPULAR, PUBLISHED, Pairs, Published
 from nearkin.evaluation.report import gain_in_words
 from nearkin.ingest.events.parsed import Parsed
+from nearkin.ingest.events.returns import ledger_of, whole_returns
+from nearkin.items.rules.published import as_listed
 from nearkin.items.strangers import items_for_strangers
 from nearkin.items.tables import ITEMS, POPULAR_ITEMS
 from nearkin.items.tuning.holdout import LoadedRows
@@ -31,6 +33,7 @@ def published_lists(result: Result, top: int | None = None) -> Published:
         manifest.counters["item_index"]["ITEMS"],
         f"the lists published for {manifest.day}" if manifest.day else "the published lists",
         items_for_strangers(result)[:top] if {ITEMS, POPULAR_ITEMS} & manifest.tables.keys() else None,
+        as_listed(result),
     )
 
 
@@ -52,10 +55,14 @@ class LookBack(Job[None]):
             one for one in self.parsed.blocks if not one.before_window and one.day_start in (None, self.day_start)
         ]
 
+        returned = whole_returns(self.parsed)
+
         def pairs() -> Iterator[Pairs]:
             for stored in blocks:
                 task.heartbeat()
                 rows = LoadedRows.read(self.parsed, stored)
+                if returned:
+                    rows = rows.where(~returned.follows(ledger_of(self.parsed, stored, stored.read())))
                 rows = rows.where(rows.is_goal(self.parsed.events)).liked()
                 if stored.day_start is None and rows.times is not None:
                     rows = rows.where(rows.times >= self.day_start)

@@ -22,6 +22,7 @@ from nearkin.formats.columns.id_list import IdList
 from nearkin.formats.matching import as_text, keys_of, match_places, of_type, spellings_of
 from nearkin.ingest.events.kinds import EventKinds
 from nearkin.items.model.histories import Histories
+from nearkin.items.model.products import places_in
 from nearkin.items.model.returned import undone
 from nearkin.items.model.vectors import rated
 from nearkin.items.tuning.holdout import LoadedRows, sorted_by
@@ -180,10 +181,10 @@ class ByLaterUser(Job[RowSource]):
         rows = rows.take(np.lexsort((rows.times, owners)))
         assert rows.ratings is not None and rows.times is not None and rows.events is not None
 
-        known = Block.from_bytes(task.side_input(self.index)).arrow("items")
-        items, width = match_places(rows.items, known), len(known)
+        index = Block.from_bytes(task.side_input(self.index))
+        (items, ids), width = places_in(index, rows.items), len(index.arrow("items"))
         if (is_unknown := items == ABSENT).any():
-            unknown, numbers = number(keys_of(rows.items.filter(to_arrow(is_unknown))))
+            unknown, numbers = number(keys_of(ids.filter(to_arrow(is_unknown))))
             items[is_unknown], width = width + numbers, width + len(unknown)
         histories = Histories(offsets_of(np.bincount(owners)), items, rows.ratings, rows.times, rows.events)
         is_goal = rows.is_goal(self.events) & ~undone(histories, self.events)

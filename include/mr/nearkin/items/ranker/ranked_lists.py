@@ -76,7 +76,7 @@ class RankedLists:
             ids = self.fitted.item_ids
             self.reasons.write(
                 named(owners, users),
-                named(items, ids),
+                named(items, rules.shown_ids(ids)),
                 named(signals, text_array(signal.name for signal in self.fitted.signals)),
                 to_arrow(amounts),
                 named(phrases, text_array(self.fitted.phrases)),

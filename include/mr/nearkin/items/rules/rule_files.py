@@ -15,7 +15,9 @@ from nearkin.contract.task import Task
 from nearkin.formats.columns.id_list import IdList
 from nearkin.formats.matching import match_places, matches, of_type
 from nearkin.formats.writers.parquet import TableWriter, table_schema
-from nearkin.items.rules.rules import NAMED, OFFERED, Rules
+from nearkin.items.model.products import PRODUCT, SALES, Products
+from nearkin.items.model.vectors import INDEX
+from nearkin.items.rules.rules import BOOST, NAMED, OFFERED, Rules
 from nearkin.items.settings import RecommendSettings
 from nearkin.items.tables import ITEMS
 from nearkin.kernels.numbering import number, positions
@@ -33,12 +35,15 @@ class RuleFiles:
     limits: Sequence[int] = field(default_factory=list)
     allowed_items: Sequence[InputFile] | None = None
     most_repurchases: int | None = None
+    index: Location | None = None
+    """With ``--product``: the index, for its ``Products``."""
 
     @classmethod
     def of(cls, context: Context[RecommendSettings], most_repurchases: int | None = None) -> Self:
         work, listed = context.work("rules"), None if context.settings.items is None else context.files("items")
         ruled = work.file(RULED) if work.facts["columns"] else None
-        return cls(ruled, work.facts["columns"], work.facts["limits"], listed, most_repurchases)
+        index = context.work("item_index").file(INDEX) if context.settings.product else None
+        return cls(ruled, work.facts["columns"], work.facts["limits"], listed, most_repurchases, index)
 
     @property
     def all(self) -> list[Location]:
@@ -48,18 +53,35 @@ class RuleFiles:
     def filters(self) -> bool:
         return OFFERED in self.columns or self.allowed_items is not None
 
-    def open(self, items: pa.Array, task: Task) -> Rules:
-        return Rules.of(self._columns_for(items, task), self.limits, self.most_repurchases)
+    @property
+    def change_lists(self) -> bool:
+        """Whether there is any rule, besides that which chooses a product's variant."""
+        return bool(self.filters or self.limits or BOOST in self.columns or self.most_repurchases is not None)
 
-    def write_items(self, items: pa.Array, recent: Array, task: Task) -> None:
-        """The items of the index, with their counts of users, and the catalogue's others."""
+    def open(self, items: pa.Array, task: Task) -> Rules:
+        variants = products.among(items) if (products := self._products()) else None
+        columns = self._columns_for(variants.ids if variants else items, task)
+        return Rules.of(columns, self.limits, self.most_repurchases).by_product(variants)
+
+    def _products(self) -> Products | None:
+        return Products.of(Block.read(self.index)) if self.index else None
+
+    def write_items(self, items: pa.Array, recent: Array, rules: Rules, task: Task) -> None:
+        """The items of the index, with their counts of users, and the catalogue's others.
+
+        A product's share goes to the variant that it is shown by.
+        """
         ids, shares = items, recent / (recent.max() or 1)
+        products = self._products()
         if self.ruled:
+            known = pa.concat_arrays([items, products.variants]) if products else items
             listed = Block.from_bytes(task.side_input(self.ruled)).arrow("ids")
-            others = of_type(listed.filter(to_arrow(~matches(listed, items))), items.type)[0]
-            ids = number(pa.concat_arrays([items, others]))[0]
-            shares = np.bincount(positions(items, ids), shares, len(ids))
+            others = of_type(listed.filter(to_arrow(~matches(listed, known))), items.type)[0]
+            ids = number(pa.concat_arrays([known, others]))[0]
+            shares = np.bincount(positions(rules.shown_ids(items), ids), shares, len(ids))
         columns = {"item": ids, "share": to_arrow(shares), **self._columns_for(ids, task)}
+        if products:
+            columns |= {PRODUCT: products.leads_of(ids), SALES: to_arrow(products.sales_of(ids))}
         schema = table_schema(**{name: column.type for name, column in columns.items()})
         with task.create_part(ITEMS) as part, TableWriter(part, schema, keys=["item"]) as table:
             for first in range(0, len(ids), _ROWS_AT_ONCE):

@@ -7,8 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from nearkin.arrays import Array, offsets_of, read_only, to_numpy
+from nearkin.arrays import Array, offsets_of, read_only, to_arrow, to_numpy
 from nearkin.contract.settings import MOST_TOP
+from nearkin.items.model.products import Variants
 from nearkin.items.rules.cells import Cells
 from nearkin.kernels.compile import inlined, kernel
 from nearkin.kernels.sparse import ABOVE_ZERO, Accumulator, Rows, beside, uniform
@@ -50,6 +51,9 @@ class Rules:
     most_repurchases: int | None = None
     shelves: Mapping[str, "Rules"] = field(default_factory=dict)
     """The rules of each shelf's lists."""
+    variants: Variants | None = None
+    shown: Array | None = None
+    """With ``variants``, the items are products, and a list names each by the variant at this position."""
 
     @classmethod
     def of(cls, columns: Mapping[str, pa.Array], limits: Sequence[int], most_repurchases: int | None = None) -> Self:
@@ -66,6 +70,20 @@ class Rules:
             on_it = cells.holding(np.arange(len(cells.values)) == place)
             shelves[name] = replace(rules, allowed=on_it if allowed is None else on_it & allowed, caps=caps)
         return replace(rules, shelves=shelves)
+
+    def by_product(self, variants: Variants | None) -> Self:
+        """From rules over the variants. What holds for a product is what holds for the variant that it is shown by."""
+        if variants is None:
+            return self
+        shown = variants.best(self.allowed)
+        allowed, boosts = (None if column is None else column[shown] for column in (self.allowed, self.boosts))
+        caps = self.caps and self.caps._replace(groups=uniform(self.caps.groups.take(shown)))
+        shelves = {name: rules.by_product(variants) for name, rules in self.shelves.items()}
+        return type(self)(allowed, boosts, caps, self.most_repurchases, shelves, variants, shown)
+
+    def shown_ids(self, items: pa.Array) -> pa.Array:
+        """Given all the items' ids: those by which lists name them."""
+        return items if self.variants is None or self.shown is None else self.variants.ids.take(to_arrow(self.shown))
 
     @property
     def reach_deeper(self) -> bool:

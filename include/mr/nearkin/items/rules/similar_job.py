@@ -9,8 +9,9 @@ from nearkin.contract.block import Block
 from nearkin.contract.job import Job, Note
 from nearkin.contract.task import Task
 from nearkin.items.rules.rule_files import RuleFiles
+from nearkin.items.rules.variant_tables import create_part
 from nearkin.items.similarity.columns import read_columns
-from nearkin.items.similarity.similar_table import columns_table
+from nearkin.items.similarity.similar_table import columns_in
 from nearkin.items.tables import SIMILAR_ITEMS
 from nearkin.kernels.sparse import Accumulator, Rows, beside
 from nearkin.storage import Location
@@ -35,7 +36,7 @@ class RuleSimilarItems(Job[tuple[Location, int]]):
     def map(self, split: tuple[Location, int], task: Task) -> Note:
         (file, first), ids = split, Block.from_bytes(task.side_input(self.index)).arrow("items")
         rules, accumulator = self.rules.open(ids, task), Accumulator(len(ids))
-        with columns_table(SIMILAR_ITEMS, ids, task) as table:
+        with create_part(SIMILAR_ITEMS, self.rules, task) as part, columns_in(part, ids, rules.shown_ids(ids)) as table:
             for chunk in read_columns([file]):
                 task.heartbeat()
                 items = np.arange(first, first + len(chunk.own), dtype=np.uint32)

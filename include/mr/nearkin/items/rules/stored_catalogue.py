@@ -52,6 +52,10 @@ class CatalogueColumns(ABC):
         name = self._named(column, option)
         return Cells.of(self.column(name)) if self._holds_ids(name) else Cells.read(name, self.column(name))
 
+    def text(self, column: str, option: str) -> pa.Array:
+        """The ``column`` that an option names, as it is written."""
+        return self.column(self._named(column, option))
+
     def passing(self, conditions: Sequence[Condition], option: str, notation: Notation, timezone: str) -> Array:
         """For each row of a ``column``, whether it passes all."""
         passed = [self._passing(condition, option, notation, timezone) for condition in conditions]

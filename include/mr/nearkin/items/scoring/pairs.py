@@ -16,7 +16,8 @@ from nearkin.contract.inputs import InputFile
 from nearkin.contract.job import Job, Note
 from nearkin.contract.task import Task
 from nearkin.formats.columns.id_list import IdList
-from nearkin.formats.matching import as_text, match_places, spellings_of
+from nearkin.formats.matching import as_text, spellings_of
+from nearkin.items.model.products import places_in
 from nearkin.items.model.vectors import INDEX, partition_key, vector_files
 from nearkin.items.settings import RecommendSettings
 from nearkin.kernels.numbering import ABSENT, cut_points, distinct, number, positions
@@ -80,12 +81,12 @@ class RoutePairs(Job[PairSource]):
                     task.emit(key, Block(users=users[a:b], items=items[a:b], written=written[a:b]))
 
     def reduce(self, key: int, blocks: Iterable[Block], task: Task) -> Note:
-        known = Block.from_bytes(task.side_input(self.index)).arrow("items")
+        known = (index := Block.from_bytes(task.side_input(self.index))).arrow("items")
         received = self.budget.gather(blocks, _COPIES, "Holding the pairs of one range of users", _REMEDY)
         listed, ids = (pa.concat_arrays([block.arrow(name) for block in received]) for name in ("users", "items"))
         users = Block.read(self.vectors[key]).arrow("users") if key in self.vectors else listed[:0]
         rows = positions(listed, users) if len(users) else np.full(len(listed), ABSENT)
-        items = match_places(ids, known)
+        items, ids = places_in(index, ids)
         matched = int(((rows != ABSENT) & (items != ABSENT)).sum())
         unknown_users = (rows == ABSENT) & Block.concatenate(received, "written")[0].view(np.bool_)
         strangers, are_saved = distinct(listed.filter(to_arrow(unknown_users))), False

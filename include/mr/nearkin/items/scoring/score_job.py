@@ -71,6 +71,16 @@ class Partition:
         return ids, JoinedUsers(offsets, keys, weighted(ratings, weight), references, *earlier)
 
 
+def _by_variant(lists: Lists, rules: Rules) -> Lists:
+    """The same lists, with each product as its position among the variants."""
+
+    def shown(first: int, last: int) -> Rows:
+        rows = lists(first, last)
+        return rows if rules.shown is None else rows._replace(columns=rules.shown[rows.columns].astype(np.uint32))
+
+    return shown
+
+
 @dataclass(frozen=True)
 class Score(Job[Partition]):
     """Writes each partition's lists: by the fast kernel if it can, and otherwise by a ``Scorer`` or the ranker."""
@@ -111,8 +121,10 @@ class Score(Job[Partition]):
         users, joined = split.read(store, self.model.weight)
         if self.is_published and not task.number:
             self._write_once(users.type, items, popularity["recent"], rules, task)
+        # Lists that are only measured stay in terms of the index.
+        shown = rules.shown_ids(items) if self.is_published else items
         write = partial(
-            write_lists, items=items, top=self.top, by_popularity=popularity["order"], task=task, fallback=self.fallback
+            write_lists, items=shown, top=self.top, by_popularity=popularity["order"], task=task, fallback=self.fallback
         )
         if self._is_plain(rules) and split.excluded is None:
             write(users, lists=lambda first, last: best_items(joined, store, first, last, self.top))
@@ -124,16 +136,20 @@ class Score(Job[Partition]):
             write(users, lists=under(rules, explain=True))
             if rules.shelves and self.is_published:
                 shelves = {name: under(theirs, explain=False) for name, theirs in rules.shelves.items()}
-                write_shelves(users, items, shelves, self.top, task, fallback=self.fallback)
+                if rules.variants:
+                    shelves = {name: _by_variant(lists, rules.shelves[name]) for name, lists in shelves.items()}
+                ids = rules.variants.ids if rules.variants else items
+                write_shelves(users, ids, shelves, self.top, task, fallback=self.fallback)
 
     def _write_once(self, user_type: pa.DataType, items: pa.Array, recent: Array, rules: Rules, task: Task) -> None:
         """Write the tables that belong to no partition: the items, the popular ones, and absent users."""
-        self.rules.write_items(items, recent, task)
+        self.rules.write_items(items, recent, rules, task)
         if rules.allowed is not None:
             task.count("ITEMS_ALLOWED", int(rules.allowed.sum()))
         if self.fallback or self.model.popularity:
             fillers = rules.fillers(Popular.of(recent))
-            write_popular(rules.for_strangers(fillers, len(items), max(self.top, BOOSTED)), items, task)
+            leading = rules.for_strangers(fillers, len(items), max(self.top, BOOSTED))
+            write_popular(leading, rules.shown_ids(items), task)
         if self.absent_users:
             write_unserved((Block.read(file).arrow("users") for file in self.absent_users), user_type, task, 1)
 

@@ -5,6 +5,7 @@ Without rules that is ``similar_items``. With rules it is ``neighbours``, from w
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -23,9 +24,10 @@ _GROUP_ROWS = 1 << 15
 class ColumnsTable:
     """One open part of the table, with the columns item, rank, neighbour and similarity."""
 
-    def __init__(self, writer: TableWriter, ids: pa.Array) -> None:
+    def __init__(self, writer: TableWriter, ids: pa.Array, shown: pa.Array) -> None:
         self._writer = writer
         self._ids = ids
+        self._shown = shown
 
     def write(self, first_item: int, columns: Rows, starts_with_own: Array) -> None:
         """Append the neighbours of the items from ``first_item`` on, a row of ``columns`` each.
@@ -37,16 +39,20 @@ class ColumnsTable:
             ranks -= starts_with_own[rows].astype(np.int32)
         for group in (slice(first, first + _GROUP_ROWS) for first in range(0, len(rows), _GROUP_ROWS)):
             items = named(rows[group], self._ids[first_item:])
-            neighbours = named(columns.columns[group], self._ids)
+            neighbours = named(columns.columns[group], self._shown)
             self._writer.write(items, to_arrow(ranks[group]), neighbours, to_arrow(columns.values[group]))
 
 
 @contextmanager
 def columns_table(name: str, ids: pa.Array, task: Task) -> Iterator[ColumnsTable]:
     """Open this task's part of the table ``name``. ``ids`` has all items' ids, by number."""
+    with task.create_part(name) as part, columns_in(part, ids, ids) as table:
+        yield table
+
+
+@contextmanager
+def columns_in(part: BinaryIO, ids: pa.Array, shown: pa.Array) -> Iterator[ColumnsTable]:
+    """Write such a table to an open file. ``shown`` has the ids by which items go as neighbours."""
     schema = table_schema(item=ids.type, rank=pa.int32(), neighbour=ids.type, similarity=pa.float64())
-    with (
-        task.create_part(name) as part,
-        TableWriter(part, schema, keys=["item"], repeating=["item", "rank", "similarity"]) as writer,
-    ):
-        yield ColumnsTable(writer, ids)
+    with TableWriter(part, schema, keys=["item"], repeating=["item", "rank", "similarity"]) as writer:
+        yield ColumnsTable(writer, ids, shown)

@@ -12,6 +12,7 @@ from nearkin.contract.context import Context, Inspection, Record
 from nearkin.ingest.events.parsed import Parsed
 from nearkin.items.model.vectors import INDEX
 from nearkin.items.settings import RecommendSettings
+from nearkin.items.tables import BOUGHT_TOGETHER
 from nearkin.units import counted
 
 _BYTES_PER_ENTRY = 48
@@ -41,6 +42,7 @@ def _list_pairs(context: Context[RecommendSettings], parsed: Parsed) -> None:
     from nearkin.items.baskets.grouping import ALL_ITEMS, BASKETS, AddGuestsItems, GroupBaskets
     from nearkin.items.baskets.pairs import COUNTS, STORE, CountPairs, StoreBaskets
     from nearkin.items.rules.rule_files import RuleFiles
+    from nearkin.items.rules.variant_tables import for_every_variant
 
     index, settings, budget = context.work("item_index"), context.settings, context.budget
     guests = [block for block in parsed.guest_blocks if not block.before_window]
@@ -61,18 +63,20 @@ def _list_pairs(context: Context[RecommendSettings], parsed: Parsed) -> None:
         entries * _BYTES_PER_ENTRY + min(item_count, entries) * settings.top * _BYTES_PER_PAIR
     )
     (stored,) = context.run(StoreBaskets([*files], item_count, ranges, budget.task_bytes // _BYTES_PER_ENTRY)).mapped
-    context.run(
+    rules = RuleFiles.of(context)
+    counted_pairs = context.run(
         CountPairs(
             vectors=list(zip(files, accumulate(files.values(), initial=0), strict=False)),
             cuts=stored["cuts"],
             store=[context.file(name) for name in STORE],
             counts=context.file(COUNTS),
             items=items,
-            rules=RuleFiles.of(context),
+            rules=rules,
             min_baskets=settings.min_baskets,
             top=settings.top,
         )
     )
+    for_every_variant(context, BOUGHT_TOGETHER, rules, counted_pairs.reduced)
 
 
 def records(inspection: Inspection) -> Iterator[Record]:

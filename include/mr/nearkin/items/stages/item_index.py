@@ -14,6 +14,7 @@ from nearkin.contract.job import Job, Note
 from nearkin.contract.task import Task
 from nearkin.formats.matching import matches, of_type
 from nearkin.ingest.events.parsed import Parsed, StoredBlock, joined_ids, shares
+from nearkin.items.model.products import VARIANTS, Products
 from nearkin.items.model.vectors import CATALOGUE, INDEX, item_ids
 from nearkin.items.settings import RecommendSettings
 from nearkin.kernels.numbering import distinct, number
@@ -37,6 +38,8 @@ class IndexItems(Job[list[StoredBlock]]):
     catalogue: Location | None
     with_unsold: bool
     """Whether the catalogue's other items are numbered too, so that the ranker can recommend them."""
+    variants: Location | None
+    """The file of the ``Products``, which the index then holds too."""
 
     def splits(self) -> list[list[StoredBlock]]:
         return shares(self.parsed.blocks, self.partitions)
@@ -67,17 +70,19 @@ class IndexItems(Job[list[StoredBlock]]):
         (merged,) = self.combine(key, blocks)
         items = number(merged.arrow("items"))[0].cast(self.parsed.item_type)
         task.count("ITEMS", len(items))
+        products = Products.of(Block.read(self.variants)) if self.variants else None
         if self.catalogue:
             listed = Block.read(self.catalogue).arrow("ids")
             task.count("ITEMS_NOT_IN_CATALOGUE", (~matches(items, listed)).sum())
             if self.with_unsold:
+                listed = products.matching_leads(listed) if products else listed
                 unsold = distinct(of_type(listed.filter(to_arrow(~matches(listed, items))), items.type)[0])
                 task.count("ITEMS_WITHOUT_RATINGS", len(unsold))
                 items = number(pa.concat_arrays([items, unsold]))[0]
         sample = merged.arrow("users").sort()
         cuts = to_arrow(np.arange(self.partitions) * len(sample) // self.partitions)
         boundaries = pc.unique(sample.take(cuts))[1:].cast(self.parsed.user_type)
-        task.save(INDEX, Block(items=items, boundaries=boundaries))
+        task.save(INDEX, Block(items=items, boundaries=boundaries, **products.arrays if products else {}))
         return {"items": len(items), "item_bytes": items.nbytes, "user_partitions": len(boundaries) + 1}
 
     def _merged(self, blocks: list[Block]) -> Block:
@@ -91,8 +96,13 @@ def run(context: Context[RecommendSettings], with_unsold: bool = True) -> Facts:
     parsed = Parsed.of(context.work("read_ratings"))
     catalogue = next(iter(context.work("read_catalogue").files(CATALOGUE)), None)
     partitions = context.budget.partitions_for(parsed.working_bytes)
-    job = IndexItems(parsed, partitions, catalogue, with_unsold and context.settings.may_rank)
+    products = context.work("products")
+    variants = next(iter(products.files(VARIANTS)), None)
+    job = IndexItems(parsed, partitions, catalogue, with_unsold and context.settings.may_rank, variants)
     facts: Facts = context.run(job).reduced[0]
+    if variants:
+        found = counted(products.counters["VARIANTS"], "item"), counted(products.counters["PRODUCTS"], "product")
+        context.tell("--product finds {} to be the variants of {}. Any other stands alone.".format(*found))
     if missing := context.counter("ITEMS_NOT_IN_CATALOGUE"):
         context.tell(f"The catalogue lacks {missing:,} of the input's {counted(context.counter('ITEMS'), 'item')}.")
     context.budget.require(facts["items"] * _BYTES_PER_ITEM + facts["item_bytes"], f"Holding {facts['items']:,} items")

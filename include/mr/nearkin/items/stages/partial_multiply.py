@@ -28,7 +28,7 @@ from nearkin.items.scoring.score_job import Partition, Reranker, Score
 from nearkin.items.settings import RecommendSettings
 from nearkin.items.similarity.columns import COLUMNS
 from nearkin.items.stages import join, split_preferences
-from nearkin.items.tables import NEIGHBOURS
+from nearkin.items.tables import NEIGHBOURS, SIMILAR_ITEMS
 from nearkin.storage import Location
 
 _DISK_BYTES_PER_ROW = 12
@@ -114,17 +114,19 @@ def rules_of(context: Context[RecommendSettings]) -> RuleFiles:
 def _rule_similar_items(context: Context[RecommendSettings], scored: Score) -> None:
     """Write the table of similar items, from the model's neighbours and the catalogue, under the rules."""
     from nearkin.items.rules.similar_job import RuleSimilarItems
+    from nearkin.items.rules.variant_tables import for_every_variant
 
     model = context.work("cooccurrence")
     columns = list(zip(model.files(COLUMNS), model.facts["first_items"], strict=True))
-    job = RuleSimilarItems(columns, scored.index, scored.rules, scored.model.keep_owned)
-    if not context.settings.likens:
-        context.run(job)
-        return
-    from nearkin.items.ranker.likening import LIKENING, likened
+    if context.settings.likens:
+        from nearkin.items.ranker.likening import LIKENING, likened
 
-    context.run(replace(job, columns=likened(context, columns)))
-    context.discard(LIKENING)
+        columns = likened(context, columns)
+    holds_own = scored.model.keep_owned and not context.settings.product
+    context.run(RuleSimilarItems(columns, scored.index, scored.rules, holds_own))
+    if context.settings.likens:
+        context.discard(LIKENING)
+    for_every_variant(context, SIMILAR_ITEMS, scored.rules, range(len(columns)))
 
 
 def _ranker(context: Context[RecommendSettings], *, with_reasons: bool) -> Reranker | None:

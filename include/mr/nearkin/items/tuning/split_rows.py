@@ -14,6 +14,7 @@ from nearkin.contract.task import Task
 from nearkin.contract.work import Work
 from nearkin.ingest.events.kinds import EventKinds
 from nearkin.ingest.events.parsed import Parsed, StoredBlock, is_timed, shares, times_of
+from nearkin.ingest.events.returns import Latest, Ledger, pair_keys
 from nearkin.items.settings import RecommendSettings
 from nearkin.items.tuning.holdout import LoadedRows, Turnout, first_held_time, held_at_random, held_last, sorted_by
 from nearkin.kernels.chance import hash_ids
@@ -37,9 +38,18 @@ class HeldFile:
         return (LoadedRows.joined([block]) for block in Block.read_all(self.file.view()))
 
     def pairs(self) -> Iterator[tuple[pa.Array, pa.Array]]:
+        returned = Latest(Ledger.joined(map(_ledger, self._returns()))) if self.events.returns else None
         for rows in self.rows():
             wanted = rows.where(rows.is_goal(self.events)).liked()
+            wanted = wanted.where(~returned.follows(_ledger(wanted))) if returned else wanted
             yield wanted.users, wanted.items
+
+    def _returns(self) -> Iterator[LoadedRows]:
+        return (rows.where(self.events.is_return[rows.events]) for rows in self.rows())
+
+
+def _ledger(rows: LoadedRows) -> Ledger:
+    return Ledger.of(pair_keys(rows.users, rows.items), rows.times, None)
 
 
 def held_files(work: Work) -> list[HeldFile]:
@@ -82,8 +92,14 @@ def parsed_facts(context: Context[RecommendSettings], piece: str, notes: Sequenc
     timed = is_timed(Parsed.of(rows))
     # Rows from before the window have no times of their own here, so they need a day to take one from.
     blocks = [(*block[:-1], 0 if timed else None) for note in notes for block in note["blocks"]]
-    changes = {"blocks": blocks, "guest_blocks": [], "return_blocks": [], "basket_type": None, "has_times": timed}
-    changes |= {"has_ratings": True, "weighs_late": False, "ends_early": True}
+    changes: Facts = {
+        "blocks": blocks,
+        "guest_blocks": [],
+        "return_blocks": [],
+        "basket_type": None,
+        "has_times": timed,
+    }
+    changes |= {"has_ratings": True, "weighs_late": False, "ends_early": True, "blocks_as_read": len(blocks)}
     held = [block for note in notes for block in note["held_blocks"]]
     return {name: value for name, value in rows.facts.items() if name != "report"} | changes | {"held_blocks": held}
 

@@ -22,7 +22,7 @@ from nearkin.app.serving.requests import ItemRequest, Request
 from nearkin.arrays import Array, offsets_of, to_numpy
 from nearkin.errors import InputError
 from nearkin.formats.catalogues.id_column import Sold
-from nearkin.formats.matching import text_array
+from nearkin.formats.matching import match_places, text_array
 from nearkin.items.model.histories import Histories
 from nearkin.items.model.queries import Queries
 from nearkin.items.ranker.published import PublishedModel
@@ -113,7 +113,11 @@ class ItemAnswers(Answers):
         return self._users.find(user) is not None
 
     def sold(self) -> Sold:
-        return Sold(self._items.ids[: self._items.scored_count])
+        return Sold(self._items.ids[: self._items.ruled_count])
+
+    def places(self, ids: pa.Array) -> Array:
+        """The positions of these items, or of their products, among those that are scored."""
+        return self._items.as_products(match_places(ids, self._items.ids[: self._items.ruled_count]))
 
     def with_catalogue(self, catalogue: HeldCatalogue, *, is_outdated: bool = False) -> "ItemAnswers":
         other = object.__new__(ItemAnswers)
@@ -151,7 +155,7 @@ class ItemAnswers(Answers):
         return [answers[place] for place in range(len(requests))]
 
     def bestsellers(self, request: Request, banned: Array, had: Array) -> Answer:
-        """Popular items alone, under the rules. The arrays are the user's items, as positions among those ``sold``."""
+        """Popular items alone, under the rules. The arrays are the user's items, as ``places`` numbers them."""
         selection, end, user = self._offer.selection(request.shelf, request.only), request.end(self._top), request.user
         is_listless = user is not None and self._lists.span(user) is None
         if is_listless and (not self._serves_strangers or self._unserved.find(str(user)) is not None):
@@ -159,27 +163,27 @@ class ItemAnswers(Answers):
         histories, unknowns = self._histories.batch([request], [None])
         queries, fillers = Queries(histories, self.traits), selection.fillers
         if request.among is not None:
-            given = np.sort(self._given([request], unknowns, None).columns)
+            given = np.sort(self._given([request], unknowns, None, selection).columns)
             given = given[by_popularity(self._items.shares[given])]
             fillers = selection.rules.fillers(Popular(given, self._items.shares[given]))
         own_banned, own_had = (Rows.of_ones(np.array([0, len(items)]), items) for items in (banned, had))
         kept_out, owned = beside([own_banned, queries.banned, queries.excluded]), beside([own_had, queries.had])
         listed = selection.rules.filled(Rows.empty(1), fillers, end, self._items.scored_count, kept_out, owned)
         items = listed.columns[request.offset :].tolist()
-        answer = self._answer(items, [0.0] * len(items))
+        answer = self._answer(selection.shown(items, request.among), [0.0] * len(items))
         if request.reasons:
             self._explain(answer, [None] * len(items))
         return answer | unknowns[0].named()
 
     def similar(self, request: ItemRequest) -> Answer:
-        rules = self._offer.selection(request.shelf, request.only).rules
-        return {**self._stamp, "items": self._related.similar(request, self._neighbours, rules)}
+        selection = self._offer.selection(request.shelf, request.only)
+        return {**self._stamp, "items": self._related.similar(request, self._neighbours, selection)}
 
     def bought_together(self, request: ItemRequest) -> Answer:
         if self._together is None:
             return super().bought_together(request)
-        rules = self._offer.selection(request.shelf, request.only).rules
-        return {**self._stamp, "items": self._related.bought_together(request, self._together, rules)}
+        selection = self._offer.selection(request.shelf, request.only)
+        return {**self._stamp, "items": self._related.bought_together(request, self._together, selection)}
 
     def _answer_or_kind(self, request: Request) -> Answer | _Kind:
         """The answer if it needs no scoring."""
@@ -198,9 +202,10 @@ class ItemAnswers(Answers):
             is_usual = end <= self._top and not (request.exclude or request.only or request.reasons)
             if is_usual and published is None:
                 items = selection.for_strangers[request.offset : end]
-                return self._answer(items, [0.0] * len(items))
+                return self._answer(selection.shown(items), [0.0] * len(items))
             if is_usual and published and self._offer.is_as_published:
-                return self._answer(published[0][request.offset : end], published[1][request.offset : end])
+                page = slice(request.offset, end)
+                return self._answer(selection.shown(published[0][page]), published[1][page])
         from_published = is_known and self._by_ranker is None
         length = 0 if is_given or from_published else max(end, self._top)
         return _Kind(selection, length, is_given or from_published, from_published, request.reasons)
@@ -224,7 +229,7 @@ class ItemAnswers(Answers):
         if kind.from_published:
             published = _as_rows([self._published(str(one.user), one.shelf) or ([], []) for one in requests])
         if kind.has_given_items:
-            among = self._given(requests, unknowns, published)
+            among = self._given(requests, unknowns, published, kind.selection)
         rules, length = kind.selection.rules, kind.length or max(1, *(one.end(self._top) for one in requests))
         with self._scoring:
             if self._by_ranker:
@@ -237,7 +242,7 @@ class ItemAnswers(Answers):
         for request, unknown, (start, stop) in zip(requests, unknowns, pairwise(offsets), strict=True):
             end = request.end(self._top)
             page = slice(start + request.offset, min(stop, start + end))
-            answers.append(answer := self._answer(items[page], scores[page]))
+            answers.append(answer := self._answer(kind.selection.shown(items[page], request.among), scores[page]))
             if kind.explains:
                 self._explain(answer, listed.reasons[page])
             answer.update(unknown.named())
@@ -245,7 +250,9 @@ class ItemAnswers(Answers):
                 answer["limited"] = self.refusal or _NO_HISTORIES
         return answers
 
-    def _given(self, requests: list[Request], unknowns: list[Unknown], published: Rows | None) -> Rows:
+    def _given(
+        self, requests: list[Request], unknowns: list[Unknown], published: Rows | None, selection: Selection
+    ) -> Rows:
         """Each request's items to order. With no history to say what is excluded, only a published item is safe."""
         lists = []
         for row, (request, unknown) in enumerate(zip(requests, unknowns, strict=True)):
@@ -253,6 +260,8 @@ class ItemAnswers(Answers):
             if None in found:
                 unknown.items.extend(text for text, item in zip(texts, numbers, strict=True) if item is None)
                 del found[None]
+            if self._items.variants:
+                found = dict.fromkeys(selection.offered_among(texts))
             if published and (request.among is None or self.manifest.settings["exclude"]):
                 own = published.part(row, row + 1).columns.tolist()
                 found = dict.fromkeys(item for item in own if request.among is None or item in found)

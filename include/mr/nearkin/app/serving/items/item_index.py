@@ -13,12 +13,15 @@ from nearkin.app.serving.lists import key_of
 from nearkin.arrays import Array, to_arrow, to_numpy
 from nearkin.formats.ids import json_id
 from nearkin.formats.matching import as_text, keys_of
+from nearkin.items.model.products import PRODUCT, SALES, Products, Variants
 from nearkin.items.tables import BOUGHT_TOGETHER, ITEMS, POPULAR_ITEMS, SIMILAR_ITEMS, TITLE
 from nearkin.kernels.numbering import ABSENT, distinct, number, positions
 from nearkin.results.result import Result
 
 
 class ItemIndex:
+    """The first ``scored_count`` are scored. With ``--product`` they are products, and their other variants follow."""
+
     def __init__(self, result: Result) -> None:
         tables = result.manifest.tables
         if ITEMS in tables:
@@ -26,8 +29,18 @@ class ItemIndex:
             columns = {name: rows[name].combine_chunks() for name in rows.column_names}
         else:
             columns = _as_first_released(result)
-        self.ids, self.scored_count = columns["item"], len(columns["item"])
-        self.shares = to_numpy(columns["share"])
+        self.variants: Variants | None = None
+        if PRODUCT in columns:
+            products = Products.of_table(rows)
+            self.variants = products.among(number(products.leads)[0])
+            order = to_arrow(positions(self.variants.ids, products.variants))
+            columns = {name: one.take(order) for name, one in columns.items() if name not in (PRODUCT, SALES)}
+        self.ids, self.shares = columns["item"], to_numpy(columns["share"])
+        self.ruled_count = len(self.ids)
+        """How many have a row in the ``rule_columns``."""
+        if self.variants:
+            self.shares = np.bincount(self.variants.products, self.shares)
+        self.scored_count = len(self.shares)
         self.rule_columns = {name: one for name, one in columns.items() if name not in ("item", "share", TITLE)}
         self._titles = columns.get(TITLE)
         if BOUGHT_TOGETHER in tables:
@@ -45,7 +58,7 @@ class ItemIndex:
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
-        ids = self.ids[: self.scored_count]
+        ids = self.ids[: self.ruled_count]
         keys, texts = keys_of(ids), as_text(ids)
         numbers = {} if keys.equals(texts) else dict(zip(keys.to_pylist(), range(len(ids)), strict=True))
         numbers.update(zip(map(str, self._names), range(len(ids)), strict=False))
@@ -53,20 +66,29 @@ class ItemIndex:
 
     @cached_property
     def _guests_numbers(self) -> dict[str, int]:
-        keys = keys_of(self.ids[self.scored_count :]).to_pylist()
-        return {key: item for item, key in enumerate(keys, self.scored_count)}
+        keys = keys_of(self.ids[self.ruled_count :]).to_pylist()
+        return {key: item for item, key in enumerate(keys, self.ruled_count)}
 
     @cached_property
     def _title_texts(self) -> list[str] | None:
         return None if self._titles is None else self._titles.to_pylist() + [""] * (len(self.ids) - len(self._titles))
 
     def find(self, text: str) -> int | None:
+        """The number of the item or, for a variant, of its product."""
+        found = self.find_variant(text)
+        return found if found is None or self.variants is None else int(self.variants.products[found])
+
+    def find_variant(self, text: str) -> int | None:
         found = self._numbers.get(text)
         return self._numbers.get(key_of(text.strip())) if found is None else found
 
     def find_all(self, texts: Sequence[str]) -> list[int | None]:
         found = list(map(self._numbers.get, texts))
-        return list(map(self.find, texts)) if None in found else found
+        return list(map(self.find, texts)) if self.variants or None in found else found
+
+    def lead_of(self, text: str) -> str:
+        """The id under which the model knows this item."""
+        return text if self.variants is None or (item := self.find(text)) is None else str(self._names[item])
 
     def known(self, texts: Sequence[str]) -> list[int]:
         return [item for item in self.find_all(texts) if item is not None]
@@ -87,7 +109,15 @@ class ItemIndex:
         return {"reason": phrase.replace("{}", (titles and titles[item]) or str(name)), "because": name}
 
     def numbers(self, column: pa.ChunkedArray) -> Array:
-        return positions(column.combine_chunks(), self.ids) if len(column) else np.empty(0, np.uint32)
+        return self.as_products(positions(column.combine_chunks(), self.ids)) if len(column) else np.empty(0, np.uint32)
+
+    def as_products(self, items: Array) -> Array:
+        """These numbers, with each variant's replaced by its product's."""
+        if self.variants is None:
+            return items
+        return np.where(items < self.ruled_count, self.variants.products.take(items, mode="clip"), items).astype(
+            np.uint32
+        )
 
     def entries(self, items: list[int], values: list[Any], name: str = "score") -> list[dict[str, Any]]:
         names, titles = self._names, self._title_texts

@@ -1,5 +1,6 @@
 """What may be offered now: the run's rules, on the newest catalogue, and narrowed to a shelf or to conditions."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 
@@ -25,8 +26,25 @@ _SELECTIONS_KEPT = 64
 class Selection:
     """One set of rules, with the popular items that fill lists under it."""
 
-    def __init__(self, rules: Rules, popular: Popular, width: int, top: int) -> None:
-        self.rules, self._popular, self._width, self._top = rules, popular, width, top
+    def __init__(self, by_variant: Rules, popular: Popular, items: ItemIndex, top: int) -> None:
+        self.by_variant, self.rules = by_variant, replace(by_variant, shelves={}).by_product(items.variants)
+        self._popular, self._items, self._top = popular, items, top
+
+    def offered_among(self, texts: Sequence[str]) -> dict[int, int]:
+        """With ``--product``: for each product, the best seller among those of these variants that are offered."""
+        variants, allowed = self._items.variants, self.by_variant.allowed
+        assert variants is not None
+        given = {
+            one for one in map(self._items.find_variant, texts) if one is not None and (allowed is None or allowed[one])
+        }
+        return {int(variants.products[one]): one for one in sorted(given, key=lambda one: (variants.sales[one], -one))}
+
+    def shown(self, items: list[int], among: Sequence[str] | None = None) -> list[int]:
+        """The variants by which these products are named: of those ``among`` the given ids, if any are given."""
+        if (shown := self.rules.shown) is None:
+            return items
+        given = self.offered_among(among or ())
+        return [given.get(item, int(shown[item]) if item < len(shown) else item) for item in items]
 
     @cached_property
     def fillers(self) -> Popular:
@@ -34,7 +52,7 @@ class Selection:
 
     @cached_property
     def for_strangers(self) -> list[int]:
-        return list(self.rules.for_strangers(self.fillers, self._width, self._top).columns.tolist())
+        return list(self.rules.for_strangers(self.fillers, self._items.scored_count, self._top).columns.tolist())
 
 
 class Offer:
@@ -47,17 +65,15 @@ class Offer:
         self._settings = settings = RecommendSettings.model_construct(**manifest.settings)
         self._texts, columns = CatalogueRules.of(settings), items.rule_columns
         if catalogue:
-            self._rows = np.minimum(
-                match_places(items.ids[: items.scored_count], catalogue.ids()), len(catalogue.ids())
-            )
+            self._rows = np.minimum(match_places(items.ids[: items.ruled_count], catalogue.ids()), len(catalogue.ids()))
             if not is_outdated:
                 columns = self._columns_from(catalogue, manifest)
         self.is_as_published = all(column.equals(items.rule_columns.get(name)) for name, column in columns.items())
         limits = [parse_cap(text)[1] for text in settings.at_most]
         self.rules = Rules.of(columns, limits, most_repurchases(settings.max_repurchases, settings.top))
-        self.popular = Popular.of(items.shares, self.rules.allowed)
+        self.popular = Popular.of(items.shares, Rules(self.rules.allowed).by_product(items.variants).allowed)
         self._shelves = {
-            name: Selection(rules, self.popular, items.scored_count, settings.top)
+            name: Selection(rules, self.popular, items, settings.top)
             for name, rules in [*self.rules.shelves.items(), (None, self.rules)]
         }
         self._narrowed = lru_cache(_SELECTIONS_KEPT)(self._narrow)
@@ -77,9 +93,9 @@ class Offer:
             allowed = self._texts.passing(self._catalogue, only, "only")[self._rows]
         except ValueError as error:
             raise InputError(f"only: {error}.") from None
-        rules = self._shelves[shelf].rules
+        rules = self._shelves[shelf].by_variant
         rules = replace(rules, allowed=allowed if rules.allowed is None else allowed & rules.allowed)
-        return Selection(rules, self._every_item, self._items.scored_count, self._settings.top)
+        return Selection(rules, self._every_item, self._items, self._settings.top)
 
     @cached_property
     def _every_item(self) -> Popular:

@@ -15,7 +15,7 @@ from nearkin.formats.columns.ratings import Events, RatingsFile, Sorted
 from nearkin.formats.matching import as_text, text_array
 from nearkin.ingest.events.kinds import EventKinds
 from nearkin.ingest.events.parsed import Parsed
-from nearkin.ingest.events.returns import Ledger, are_whole, pair_keys
+from nearkin.ingest.events.returns import Latest, Ledger, are_whole, pair_keys
 from nearkin.items.measuring.measure_lists import Trial, measure_held_out, measure_lists
 from nearkin.items.settings import EvaluateSettings
 from nearkin.items.stages.partial_multiply import rules_of
@@ -30,7 +30,7 @@ class TestFile:
     file: RatingsFile
     events: EventKinds
     timezone: str
-    returned: Ledger | None = None
+    returned: Latest | None = None
     """The whole returns among all the test's rows. The purchases before them are left out."""
 
     def batches(self) -> Iterator[Sorted]:
@@ -52,8 +52,7 @@ class TestFile:
                 ratings = ratings * np.array(self.events.weights)[events]
             loaded = LoadedRows(rows.users, rows.items, ratings, rows.times, events, rows.values)
             if self.returned:
-                own = _ledger(rows)
-                loaded = loaded.where(~loaded.is_goal(self.events) | (own.times > self.returned.latest(own.pairs)))
+                loaded = loaded.where(~loaded.is_goal(self.events) | ~self.returned.follows(_ledger(rows)))
             yield loaded
 
 
@@ -76,12 +75,12 @@ def open_test(
 ) -> list[TestFile]:
     if not (opened := [TestFile(file, events, settings.timezone) for file in open_files(files, settings, like)]):
         raise InputError(f"The test input {', '.join(settings.test)} is empty.")
-    returned = _whole_returns(opened) if settings.returns else None
+    returned = Latest(_whole_returns(opened)) if settings.returns else None
     return [replace(file, returned=returned) for file in opened]
 
 
 def run(context: Context[EvaluateSettings]) -> Facts:
-    rules = rules_of(context) if context.settings.has_rules else None
+    rules = given if (given := rules_of(context)).change_lists else None
     if not context.settings.test:
         return {"report": measure_held_out(context, rules=rules)}
     rows = context.work("read_ratings")

@@ -1,0 +1,1 @@
+"""The stage that only a run with ``--product`` has."""

@@ -21,7 +21,8 @@ def with_outside(own: Sequence[type[Kind]], names: Sequence[str], base: type[Kin
         try:
             kind = resolve_name(name)
         except (ImportError, AttributeError, SyntaxError) as error:
-            raise InputError(f"Can't load the signal {name}: {error}.") from error
+            remedy = " Install it, or add its folder to PYTHONPATH." if isinstance(error, ModuleNotFoundError) else ""
+            raise InputError(f"Can't load the signal {name}: {error}.{remedy}") from error
         if not (isinstance(kind, type) and issubclass(kind, base)):
             raise InputError(f"The signal {name} must be a subclass of nearkin.signals.{base.__name__}.")
         title, phrases = getattr(kind, "name", None), getattr(kind, "phrases", None)

@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 import sqlite3
 from collections import Counter, defaultdict
 from contextlib import closing
@@ -119,6 +120,21 @@ def test_the_popular_arm_obeys_every_rule_of_the_first_folder(split, orders):
                 brands[item // 4] += 1
     found = {user: items for user, items in lists(split.output).items() if arm_of(user) == "old"}
     assert found == {user: items[:4] for user, items in expected.items()}
+
+
+@pytest.mark.parametrize("owning", [(), ("--keep-owned", "--max-repurchases", 0.25)])
+def test_the_popular_arm_needs_only_the_model_of_a_folder_with_a_ranker(split, nearkin, tmp_path, monkeypatch, owning):
+    monkeypatch.setattr("nearkin.ranking.learning.ROUNDS", 5)
+    never, found = shutil.copy("never.csv", tmp_path), []
+    common = "recommend", "orders.csv", *RULES, *owning, "--exclude", never, "--fallback", "--window-days", 12
+    for ranker in ("none", "trees"):
+        nearkin(*common, "--day", DAYS[0], "--ranker", ranker, "--output", tmp_path / ranker)
+        if ranker == "trees":
+            shutil.rmtree(tmp_path / "trees/_work")
+            Path(never).unlink()
+        split(arms=("old=popular:50", f"new={tmp_path / ranker}:50"))
+        found.append({user: items for user, items in lists(split.output).items() if arm_of(user) == "old"})
+    assert found[0] == found[1] and len(set(map(tuple, found[0].values()))) > 20
 
 
 def test_outcomes_count_everyone_and_find_the_lift(split, orders):

@@ -88,7 +88,8 @@ class FriendSettings(GroupingSettings):
 
     top: Annotated[int, MODEL] = Field(10, ge=1, le=MOST_TOP, description="Most friends to suggest to each user.")
     ranker: Annotated[Literal["auto", "trees", "none"], MODEL] = Field(
-        "auto", description="Whether a learned ranker orders the lists. With auto, unless a weighted sum is better."
+        "auto",
+        description="Whether a learned ranker orders the lists. With auto, unless a weighted sum is clearly better.",
     )
     signal: Annotated[Paths, MODEL, Code()] = Field(
         (), description="A further signal for the ranker, as MODULE:CLASS. May be repeated."

@@ -1,6 +1,6 @@
 """The popular arm's lists: bestsellers, under all the rules of another result."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -14,8 +14,11 @@ from nearkin.contract.settings import JobSettings
 from nearkin.errors import InputError
 from nearkin.formats.columns.id_list import PairFile
 from nearkin.formats.matching import match_places, matches, text_array
+from nearkin.items.model.queries import Queries
 from nearkin.items.model.vectors import INDEX, never_again, owned, vector_files
+from nearkin.items.ranker.published import PublishedModel
 from nearkin.items.rules.published import as_listed, published_rules
+from nearkin.items.tables import MODEL
 from nearkin.kernels.numbering import ABSENT, positions
 from nearkin.kernels.sparse import Rows, beside
 from nearkin.results.result import Result
@@ -31,15 +34,17 @@ class Listed(NamedTuple):
 
 @dataclass(frozen=True)
 class Bestsellers:
-    """A result, with what it doesn't publish: who has had what, and its files of exclusions."""
+    """A result. One with no model doesn't publish who has had what, so it comes with its work and its exclusions."""
 
     result: Result
-    index: Location
-    vectors: list[Location]
-    exclusions: list[InputFile]
+    index: Location | None = None
+    vectors: Sequence[Location] = ()
+    exclusions: Sequence[InputFile] = ()
 
     @classmethod
     def of(cls, result: Result, locate: Locate) -> Self:
+        if MODEL in result.manifest.tables:
+            return cls(result)
         try:
             works = result.inspection(["item_index", "user_vectors"]).works
         except InputError as error:
@@ -69,20 +74,29 @@ class Bestsellers:
 
     def _histories(self, users: pa.Array, items: pa.Array) -> Iterator[tuple[pa.Array, Rows, Rows]]:
         """Some of the users, what their own rows forbid, and what they have had."""
-        places = match_places(as_listed(self.result)(Block.read(self.index).arrow("items")), items)
-        is_left = np.ones(len(users), np.bool_)
-        for vectors in map(Block.read, self.vectors):
-            found = positions(vectors.arrow("users"), users)
+        ids, ranges = self._ranges()
+        places, is_left = match_places(as_listed(self.result)(ids), items), np.ones(len(users), np.bool_)
+        for theirs, *both in ranges:
+            found = positions(theirs, users)
             rows = np.flatnonzero(found != ABSENT)
             is_left[found[rows]] = False
-            both = never_again(vectors, self.result.manifest.settings["keep_owned"]), owned(vectors)
             banned, had = (
                 Rows.of_ones(one.offsets, places[one.columns]) for one in (beside(p).take(rows) for p in both)
             )
-            yield vectors.arrow("users").take(to_arrow(rows)), banned, had
+            yield theirs.take(to_arrow(rows)), banned, had
         # With a fallback, someone who is only in the exclusions has a list too.
         left = users.filter(to_arrow(is_left))
         yield left, Rows.empty(len(left)), Rows.empty(len(left))
+
+    def _ranges(self) -> tuple[pa.Array, Iterator[tuple[pa.Array, list[Rows], list[Rows]]]]:
+        """The ids of the model's items; and for each range of users their ids, what they may not get, and have had."""
+        if model := PublishedModel.of(self.result):
+            asked = ((users, Queries(histories, model.traits)) for users, histories in model.histories())
+            return model.item_ids, ((users, [one.banned, one.excluded], [one.had]) for users, one in asked)
+        assert self.index
+        keep_owned, blocks = self.result.manifest.settings["keep_owned"], map(Block.read, self.vectors)
+        ranges = ((one.arrow("users"), never_again(one, keep_owned), owned(one)) for one in blocks)
+        return Block.read(self.index).arrow("items"), ranges
 
     def _excluded(self, users: pa.Array, items: pa.Array) -> tuple[pa.Array, pa.Array]:
         """The exclusions of these users and items, as two columns."""

@@ -94,4 +94,4 @@ def places_in(index: Block, ids: pa.Array) -> tuple[Array, pa.Array]:
 
 
 def _replaced(ids: pa.Array, places: Array, others: pa.Array) -> pa.Array:
-    return pc.coalesce(others.take(pa.array(places, mask=places == ABSENT)), ids)
+    return pc.coalesce(others.take(to_arrow(places, places != ABSENT)), ids)

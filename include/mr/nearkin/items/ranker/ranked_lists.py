@@ -80,6 +80,6 @@ class RankedLists:
                 named(signals, text_array(signal.name for signal in self.fitted.signals)),
                 to_arrow(amounts),
                 named(phrases, text_array(self.fitted.phrases)),
-                ids.take(pa.array(because, mask=because == ABSENT)),
+                ids.take(to_arrow(because, because != ABSENT)),
             )
         return Rows.stack(parts)

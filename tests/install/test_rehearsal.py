@@ -17,7 +17,7 @@ def test_it_reaches_every_kernel():
         f"{module}:{name}": resolve_name(f"{module}:{name}")
         for file in PACKAGES.rglob("*.py")
         if (module := ".".join(file.relative_to(PACKAGES).with_suffix("").parts)) not in ONLY_ON_YARN
-        for name in re.findall(r"^@kernel\ndef (\w+)", file.read_text(), re.MULTILINE)
+        for name in re.findall(r"^@kernel.*\ndef (\w+)", file.read_text(), re.MULTILINE)
     }
     reached = [one for one in kernels.values() if one._linked]
     for one in reached:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from nearkin.arrays import Array, to_arrow, to_numpy
 from nearkin.kernels.chance import mixed
-from nearkin.kernels.compile import kernel
+from nearkin.kernels.compile import kernel_writing
 
 # Vowel signs and accents are marks, and belong to their word.
 _BETWEEN_WORDS = r"[^\pL\pM\pN]+"
@@ -76,7 +76,7 @@ def _filled(rows: Array, texts: pa.Array) -> Tokens:
     return Tokens(rows[is_filled], hashes_of(texts)[is_filled])
 
 
-@kernel
+@kernel_writing()
 def _fnv(starts: Array, data: Array) -> Array:
     """The FNV-1a hash of each span of the bytes."""
     hashes = np.empty(len(starts) - 1, np.uint64)

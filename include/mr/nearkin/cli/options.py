@@ -16,20 +16,22 @@ from nearkin.storage import Location
 _FILE_SECTION = "Configuration file"
 _MOST_USED_SECTION = "Most used"
 _METAVARS = {
-    **dict.fromkeys(("where", "link_where", "interest_where", "only"), "COND"),
+    **dict.fromkeys(("where", "link_where", "interest_where", "only", "returns"), "COND"),
     **dict.fromkeys(("columns", "link_columns", "interest_columns"), "ROLES"),
     **dict.fromkeys(("day", "cut", "since"), "DAY"),
     **dict.fromkeys(("time_format", "day_pattern"), "FORMAT"),
     **dict.fromkeys(("events", "weights"), "WEIGHTS"),
-    **dict.fromkeys(("shelves", "id"), "COLUMN"),
+    **dict.fromkeys(("shelves", "id", "product", "value"), "COLUMN"),
+    **dict.fromkeys(("features", "describe"), "COLUMNS"),
     "arm": "ARM",
     "at_most": "COLUMN=N",
     "boost": "COND:FACTOR",
     "database": "URL",
     "delimiter": "TEXT",
-    "features": "COLUMNS",
+    "goal": "EVENTS",
     "memory": "SIZE",
     "output": "DIR",
+    "signal": "MODULE:CLASS",
 }
 """What stands for a value in the help, where its type doesn't say enough."""
 

@@ -60,6 +60,7 @@ def test_similar_items_lean_on_titles_as_far_as_sales_are_few(shop):
     for other in model[0].keys() - {6}:
         assert similar[0][other] == pytest.approx(trust * model[0][other] / best + (1 - trust))
     assert not any(6 in others for others in similar.values()) and 6 in neighbours(shop, "likened")[0]
+    assert {one["item"]: one["score"] for one in api.open(shop).similar(120, top=100)["items"]} == similar[120]
 
 
 def test_a_cart_of_new_products_gets_their_kind(shop):
@@ -134,6 +135,7 @@ def test_vectors_count_with_no_ranker_too_and_a_broken_one_is_named(nearkin, tmp
     nearkin(*command)
     similar = neighbours(tmp_path / "out")
     assert all({other % 6 for other in list(similar[item])[:9]} == {item % 6} for item in range(60))
+    assert {entry["item"] % 6 for entry in api.open(tmp_path / "out").for_cart([33, 39], top=5)["items"]} == {3}
     vectors[7].pop()
     save()
     assert "the image_embedding of '7' is not 200 numbers".replace("'", "") in nearkin.refuses(*command).replace(

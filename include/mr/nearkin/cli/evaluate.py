@@ -35,7 +35,7 @@ _UNUSED = {
     "max_basket",
     "max_lists",
 }
-_FRIEND_INPUTS = ("links", "interests", "profiles", "follows", "follow_table")
+_FRIEND_INPUTS = ("links", "interests", "follows", "follow_table")
 
 
 class Format(StrEnum):
@@ -84,6 +84,8 @@ def evaluate(
 def _kind(config: Config, pipeline: str | None, options: dict[str, Any]) -> Pipeline:
     named = pipeline is not None and issubclass(FRIEND_EVALUATION.settings, config.entry(pipeline).pipeline.settings)
     of_friends = named or any(options.get(name) for name in _FRIEND_INPUTS)
+    # Profiles serve both kinds, and alone they are of friends.
+    of_friends = of_friends or bool(options["profiles"] and not options["input"] and pipeline is None)
     kind = FRIEND_EVALUATION if of_friends else item_evaluation(with_test=bool(options["test"]))
     for name, value in options.items():
         if value and name not in kind.settings.model_fields:

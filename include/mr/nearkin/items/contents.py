@@ -31,6 +31,6 @@ CONTENTS = Contents(
     ("user", "item"),
     _figures,
     user_columns=("user",),
-    user_blocks=("histories-", "latest"),
+    user_blocks=("histories-", "latest", "people"),
     id_columns={"user": ("recommendations", "user"), "item": ("similar_items", "item")},
 )

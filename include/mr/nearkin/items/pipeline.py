@@ -231,10 +231,13 @@ _BY_ITEM = Pipeline(
         *LISTING,
         _stage(
             "model",
-            "With a ranker: publishes the fitted model and the users' histories, for live answers.",
-            needs=("item_index", "user_vectors", *_FITTED),
-            settings=("users", "exclude", "drop_users", "day", "window_days", "timezone"),
-            tables=("model",),
+            "For live answers: publishes a ranker and the users' histories, and with profiles what new users get.",
+            needs=("item_index", "user_vectors", "rules", *_FITTED),
+            settings=(
+                *("users", "exclude", "drop_users", "day", "window_days", "timezone"),
+                *("profiles", "top", "items", "product"),
+            ),
+            tables=("model", "profiles", "newcomers"),
         ),
         _stage(
             "bought_together",
@@ -273,7 +276,9 @@ def evaluation(*, with_test: bool) -> Pipeline:
         "Measures the lists against the held-out rows.",
         needs=(*dict.fromkeys(("read_ratings", rows)), "tune", "rules", *_MEASURED, "ruled_partial_multiply"),
         settings=tuple(
-            dict.fromkeys(("test", "has_rules", "product", "items", "max_repurchases", *_MEASURING, *EVENT_READING))
+            dict.fromkeys(
+                ("test", "profiles", "has_rules", "product", "items", "max_repurchases", *_MEASURING, *EVENT_READING)
+            )
         ),
     )
     listing = twins(_on_trial(LISTING), "", read_ratings=rows)

@@ -29,6 +29,9 @@ class RecommendSettings(ModelSettings, EventSettings):
     product: Annotated[str | None, INPUT] = Field(
         None, description="The catalogue's column whose value makes items variants of one product, such as sizes."
     )
+    profiles: Annotated[str | None, INPUT, Source(days="snapshot")] = Field(
+        None, description="File with a row a user: an id, and what is known of them, such as a country or an age."
+    )
 
     ranker: Annotated[Literal["auto", "trees", "none"], MODEL] = Field(
         "auto",

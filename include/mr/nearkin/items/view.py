@@ -16,6 +16,7 @@ from nearkin.items.tables import (
     ITEMS,
     LIKENED,
     NEIGHBOURS,
+    NEWCOMERS,
     POPULAR_ITEMS,
     SHELF_LISTS,
     SIMILAR_ITEMS,
@@ -25,7 +26,7 @@ from nearkin.results.result import Result
 from nearkin.results.selection import Selected, Selection
 
 _NEIGHBOURS = "item", "neighbour", "similarity"
-_LISTS = {"recommendations": ("user", "item", "score")} | dict.fromkeys(
+_LISTS = dict.fromkeys(("recommendations", NEWCOMERS), ("user", "item", "score")) | dict.fromkeys(
     (SIMILAR_ITEMS, NEIGHBOURS, LIKENED), _NEIGHBOURS
 )
 _OWNERS = {name: columns[0] for name, columns in _LISTS.items()} | {SHELF_LISTS: "user", BOUGHT_TOGETHER: "item"}
@@ -46,7 +47,7 @@ def select(result: Result, selection: Selection) -> Selected:
         return table, result.batches(table)
     if selection.item is None and selection.user is not None and table == "recommendations":
         return table, [_served(result, selection.user, selection.tell)]
-    if selection.item is None and selection.user is not None and table == SHELF_LISTS:
+    if selection.item is None and selection.user is not None and table in (SHELF_LISTS, NEWCOMERS):
         return table, [result.look_up(table, "user", selection.user)]
     if selection.user is None and selection.item is not None and _OWNERS.get(table, table) in ("item", ITEMS):
         return table, [result.look_up(table, "item", selection.item)]
@@ -60,11 +61,19 @@ def list_of(result: Result, user: str) -> pa.Table:
     return result.look_up("recommendations", "user", user)
 
 
+def newcomers_list(result: Result, user: str) -> pa.Table:
+    """It has rows only for a user with a profile and no history."""
+    return result.look_up(NEWCOMERS, "user", user) if NEWCOMERS in result.manifest.tables else pa.table({})
+
+
 def _served(result: Result, user: str, tell: Callable[[str], None]) -> pa.Table:
     """The list that ``nearkin serve`` gives the user."""
     rows = result.look_up("recommendations", "user", user)
     if len(rows) or not is_stranger(result, user):
         return rows
+    if len(own := newcomers_list(result, user)):
+        tell(f"The user {user!r} has no history, and is served what people with such a profile chose.")
+        return own
     tell(f"The result doesn't know the user {user!r}, who is served these popular items.")
     items, known = items_for_strangers(result), parse_id(user, rows.schema.field("user").type)
     return pa.table(

@@ -16,7 +16,7 @@ from nearkin.formats.matching import parse_id
 from nearkin.items.explain import explain_rows
 from nearkin.items.history import History, kept_history
 from nearkin.items.tables import BOUGHT_TOGETHER, REASONS, SIMILAR_ITEMS
-from nearkin.items.view import list_of
+from nearkin.items.view import list_of, newcomers_list
 from nearkin.results.result import Result
 from nearkin.results.selection import Selection
 from nearkin.split import view as split
@@ -88,6 +88,9 @@ def shown_part(panel: Panel, skip: int) -> Panel:
 
 def list_and_history(result: Result, user: str, skip: int) -> list[Panel]:
     """Of item recommendations, with the reasons. The input is never read: that could take the API server minutes."""
+    if lines := [_line(row, "item", "score") for row in newcomers_list(result, user).to_pylist()]:
+        note = "This user has a profile and no history."
+        return [shown_part(Panel("Popular with people like them", "item", ["score"], lines, note, len(lines)), skip)]
     rows = list_of(result, user)
     panel = shown_part(_recommended(result, rows, user), skip)
     known = parse_id(user, kind := result.schema("recommendations").field("user").type)

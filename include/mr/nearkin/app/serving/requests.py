@@ -25,6 +25,7 @@ from nearkin.formats.ids import LONGEST_ID, spell_id
 from nearkin.items.model.history_job import MOST_ROWS
 
 MOST_IN_CART, MOST_AMONG, MOST_EXCLUDED, MOST_CONDITIONS = 200, 2000, 10_000, 10
+MOST_IN_PROFILE = 100
 NOBODY = ""
 """In place of a user who must be taken for unknown. No id is empty."""
 
@@ -61,6 +62,16 @@ def _spelled(value: Any) -> str:
     return spell_id(value)
 
 
+def _cell(value: Any) -> str:
+    """As the cell of a file of profiles would read."""
+    parts = value if isinstance(value, list | tuple) else [value]
+    if any(isinstance(part, Mapping | list | tuple | set) for part in parts):
+        raise ValueError("give text, a number, or a list of those")
+    if len(text := "|".join(str(part) for part in parts if part is not None)) > LONGEST_ID:
+        raise ValueError(f"a value may have {LONGEST_ID:,} characters")
+    return text
+
+
 def _read_as(json: CoreSchema, python: CoreSchema) -> GetPydanticSchema:
     """JSON must have the right types, while Python may bring numpy's, or a query's text."""
     return GetPydanticSchema(lambda *_: core_schema.json_or_python_schema(json, python))
@@ -81,6 +92,10 @@ _Time = Annotated[
     int | datetime,
     PlainValidator(_time),
     WithJsonSchema({"anyOf": [{"type": "string", "format": "date-time"}, {"type": "number", "minimum": 0}]}),
+]
+_PLAIN = [{"type": kind} for kind in ("string", "number", "boolean", "null")]
+_Cell = Annotated[
+    str, PlainValidator(_cell), WithJsonSchema({"anyOf": [*_PLAIN, {"type": "array", "items": {"anyOf": _PLAIN}}]})
 ]
 _Rating = Annotated[
     float, _read_as(*(core_schema.float_schema(ge=-1e9, le=1e9, strict=strict) for strict in (True, False)))
@@ -160,6 +175,9 @@ class Request(Limited):
     user: Id | None = Field(None, description="Start from this user's history.")
     events: list[Event] = Field(
         default_factory=list, max_length=MOST_ROWS, description="What happened since, oldest first."
+    )
+    profile: dict[_Name, _Cell] = Field(
+        default_factory=dict, max_length=MOST_IN_PROFILE, description="What is known of a new user, by column."
     )
     reasons: _Flag = Field(False, description="Whether to say in words why each item is listed.")
 

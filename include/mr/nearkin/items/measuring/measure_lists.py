@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
+from nearkin.arrays import Array, to_arrow
 from nearkin.contract.block import Block
 from nearkin.contract.context import Context
 from nearkin.contract.job import Note
@@ -22,6 +25,7 @@ from nearkin.items.model.history_job import HISTORIES, make_histories
 from nearkin.items.model.item_statistics import POPULARITY
 from nearkin.items.model.queries import Traits
 from nearkin.items.model.vectors import ABSENT_USERS, INDEX, partition_key, vector_files
+from nearkin.items.newcomers.profiles import Profiles
 from nearkin.items.ranker.fitted import ModelFiles
 from nearkin.items.rules.rule_files import RuleFiles
 from nearkin.items.scoring.column_store import StoreFiles
@@ -29,6 +33,7 @@ from nearkin.items.settings import RecommendSettings
 from nearkin.items.tuning.holdout import BY_USER, NEXT
 from nearkin.items.tuning.split_rows import held_files, turnout_of
 from nearkin.kernels.numbering import ABSENT
+from nearkin.kernels.sparse import Accumulator, Rows, beside
 from nearkin.ranking.popular import Popular
 from nearkin.storage import Location
 from nearkin.units import counted
@@ -60,6 +65,8 @@ class MeasureLists(ByLaterUser):
     counts: Location
     popularity: Location
     top: int
+    profiles: Location | None
+    """The folder, if new users get lists by their profiles."""
 
     @property
     def packages(self) -> Sequence[str]:
@@ -74,7 +81,8 @@ class MeasureLists(ByLaterUser):
         )
         card = Scorecard(counts, len(later.users), later.width, self.top, valued=later.values is not None)
         self.question.ask(later, partition, index.arrow("items"), card, task)
-        card.add_strangers(later.wanted(self.question.before_any_row(later)), Popular.of(popularity["recent"]))
+        first_wanted, popular = later.wanted(self.question.before_any_row(later)), Popular.of(popularity["recent"])
+        card.add_strangers(first_wanted, partial(self._for_strangers, later.users, popular, card.accumulator))
         is_left_out = ~later.is_new & (later.places == ABSENT)
         task.count("USERS_LEFT_OUT", (later.wanted(is_left_out[later.owners]).lengths > 0).sum())
         tallies = card.tallies
@@ -82,19 +90,35 @@ class MeasureLists(ByLaterUser):
             task.save(f"{_LISTED}{key:06d}", card.listed)
         return tallies
 
+    def _for_strangers(self, users: pa.Array, popular: Popular, accumulator: Accumulator, rows: Array) -> Rows:
+        """The lists of some of the ``users`` while they have no history."""
+        if (folder := self.profiles) is None:
+            return popular.leading(np.full(len(rows), self.top))
+        profiles = Profiles.open(lambda name: (folder / name).view())
+        values = profiles.values_of(users.take(to_arrow(rows)))
+        own = profiles.tastes.lists(values, lambda scores: accumulator.largest(scores, self.top))
+        return beside([own, popular.leading(np.where(values.lengths > 0, 0, self.top))])
+
 
 def measure_held_out(
-    context: Context[RecommendSettings], works: str = "", rules: RuleFiles | None = None
+    context: Context[RecommendSettings],
+    works: str = "",
+    rules: RuleFiles | None = None,
+    profiles: Location | None = None,
 ) -> Evaluation:
     """``measure_lists`` for the rows that the stage ``hold_out`` took away."""
     rows = context.work(f"{works}hold_out")
     split = rows.facts["split"]
     trial = Trial(rows, held_files(rows), split, in_order=split != BY_USER, are_later=split not in (BY_USER, NEXT))
-    return measure_lists(context, trial, works, rules)
+    return measure_lists(context, trial, works, rules, profiles)
 
 
 def measure_lists(
-    context: Context[RecommendSettings], trial: Trial, works: str = "", rules: RuleFiles | None = None
+    context: Context[RecommendSettings],
+    trial: Trial,
+    works: str = "",
+    rules: RuleFiles | None = None,
+    profiles: Location | None = None,
 ) -> Evaluation:
     """``works`` is the prefix of the twins that made the model. With ``rules``, it is measured under them too."""
     settings, index, vectors = (
@@ -118,6 +142,7 @@ def measure_lists(
         counts=context.file(COUNTS),
         popularity=context.work(f"{works}cooccurrence").file(POPULARITY),
         top=settings.top,
+        profiles=profiles,
     )
     notes = context.run(job).reduced
     tallies, new_items, new_users = (

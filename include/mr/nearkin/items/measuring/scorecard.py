@@ -1,7 +1,7 @@
 """What a task has found of each method's lists, overall and for new items and new users apart."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -89,11 +89,10 @@ class Scorecard:
         rows = np.flatnonzero(new.lengths)
         self._sums[NEW_ITEMS].add(MODEL, owners[rows], self._measured(methods[MODEL].take(rows), new.take(rows)))
 
-    def add_strangers(self, wanted: Rows, popular: Popular) -> None:
-        """Given what each user wanted while nothing was known of them, and the items that a stranger gets."""
+    def add_strangers(self, wanted: Rows, lists_of: Callable[[Array], Rows]) -> None:
+        """Given what each user wanted while nothing was known of them, and a way to get some users' lists."""
         users = np.flatnonzero(wanted.lengths)
-        lists = popular.leading(np.full(len(users), self.top))
-        self._sums[NEW_USERS].add(MODEL, users, self._measured(lists, wanted.take(users)))
+        self._sums[NEW_USERS].add(MODEL, users, self._measured(lists_of(users), wanted.take(users)))
 
     def _measured(self, lists: Rows, wanted: Rows) -> dict[str, Array]:
         return in_detail(lists, wanted, self.top, self.accumulator, valued=self._valued)

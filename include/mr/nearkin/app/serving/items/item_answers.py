@@ -15,6 +15,7 @@ from nearkin.app.serving.feed import HeldCatalogue
 from nearkin.app.serving.items.histories import Entries, HistoryMaker, KnownUsers, Unknown
 from nearkin.app.serving.items.item_index import ItemIndex
 from nearkin.app.serving.items.live import ByNeighbours, ByRanker, Listed, Reason, columns_of, traits_of
+from nearkin.app.serving.items.newcomers import Newcomers
 from nearkin.app.serving.items.offer import Offer, Selection
 from nearkin.app.serving.items.related import Related
 from nearkin.app.serving.lists import IdIndex, Lists
@@ -25,9 +26,20 @@ from nearkin.formats.catalogues.id_column import Sold
 from nearkin.formats.matching import match_places, text_array
 from nearkin.items.model.histories import Histories
 from nearkin.items.model.queries import Queries
+from nearkin.items.newcomers.tastes import REASON
 from nearkin.items.ranker.published import PublishedModel
 from nearkin.items.strangers import serves_strangers
-from nearkin.items.tables import BOUGHT_TOGETHER, MODEL, NEIGHBOURS, SHELF_LISTS, SIMILAR_ITEMS, UNSERVED
+from nearkin.items.tables import (
+    BOUGHT_TOGETHER,
+    LIKENED,
+    MODEL,
+    NEIGHBOURS,
+    PROFILES,
+    SHELF_LISTS,
+    SIMILAR_ITEMS,
+    UNSERVED,
+)
+from nearkin.kernels.numbering import ABSENT
 from nearkin.kernels.sparse import Rows, beside
 from nearkin.ranking.popular import Popular, by_popularity
 from nearkin.results.result import Result
@@ -62,7 +74,7 @@ class ItemAnswers(Answers):
         tables = self.manifest.tables
         self._skipped = set() if with_lists else {"recommendations", SHELF_LISTS, BOUGHT_TOGETHER}
         if MODEL in tables and not with_lists:
-            self._skipped |= {NEIGHBOURS, SIMILAR_ITEMS}
+            self._skipped |= {NEIGHBOURS, SIMILAR_ITEMS, LIKENED}
         self._items = items = ItemIndex(result)
         self._offer = Offer(self.manifest, items)
         self._shelf_numbers = {name: number for number, name in enumerate(self._offer.rules.shelves)}
@@ -73,6 +85,15 @@ class ItemAnswers(Answers):
         own = NEIGHBOURS if NEIGHBOURS in tables else SIMILAR_ITEMS
         self._neighbours = self._read(result, own, "item", "neighbour", "similarity")
         self._columns = columns_of(self._neighbours, items)
+        settings = self.manifest.settings
+        if LIKENED in tables or (settings.get("likens") and not settings["has_rules"]):
+            shown = LIKENED if LIKENED in tables else SIMILAR_ITEMS
+            self._neighbours = self._read(result, shown, "item", "neighbour", "similarity")
+            # An item that nobody has is in no user's history, and only its description can answer a cart of it.
+            likened = columns_of(self._neighbours, items)
+            is_unsold = items.shares[: items.scored_count] == 0
+            self._columns = beside([self._columns, likened.where(likened.spread(is_unsold & (MODEL not in tables)))])
+        self._newcomers = Newcomers(result) if PROFILES in tables else None
         self._together = None
         if BOUGHT_TOGETHER in tables:
             self._together = self._read(result, BOUGHT_TOGETHER, "item", "neighbour", "baskets", "confidence", "lift")
@@ -154,8 +175,11 @@ class ItemAnswers(Answers):
                 answers.update(zip(some, self._live([requests[place] for place in some], kind), strict=True))
         return [answers[place] for place in range(len(requests))]
 
-    def bestsellers(self, request: Request, banned: Array, had: Array) -> Answer:
-        """Popular items alone, under the rules. The arrays are the user's items, as ``places`` numbers them."""
+    def bestsellers(self, request: Request, banned: Array, had: Array, scores: Rows | None = None) -> Answer:
+        """Popular items under the rules, after any with ``scores``.
+
+        The arrays are the user's items, as ``places`` numbers them.
+        """
         selection, end, user = self._offer.selection(request.shelf, request.only), request.end(self._top), request.user
         is_listless = user is not None and self._lists.span(user) is None
         if is_listless and (not self._serves_strangers or self._unserved.find(str(user)) is not None):
@@ -166,13 +190,18 @@ class ItemAnswers(Answers):
             given = np.sort(self._given([request], unknowns, None, selection).columns)
             given = given[by_popularity(self._items.shares[given])]
             fillers = selection.rules.fillers(Popular(given, self._items.shares[given]))
+            scores = None if scores is None else scores.where(np.isin(scores.columns, given))
         own_banned, own_had = (Rows.of_ones(np.array([0, len(items)]), items) for items in (banned, had))
         kept_out, owned = beside([own_banned, queries.banned, queries.excluded]), beside([own_had, queries.had])
-        listed = selection.rules.filled(Rows.empty(1), fillers, end, self._items.scored_count, kept_out, owned)
-        items = listed.columns[request.offset :].tolist()
-        answer = self._answer(selection.shown(items, request.among), [0.0] * len(items))
+        listed = Rows.empty(1)
+        if scores is not None:
+            with self._scoring:
+                listed = selection.rules.best(scores, end, self._by_neighbours.accumulator, kept_out)
+        listed = selection.rules.filled(listed, fillers, end, self._items.scored_count, kept_out, owned)
+        items, values = listed.columns[request.offset :].tolist(), listed.values[request.offset :].tolist()
+        answer = self._answer(selection.shown(items, request.among), values)
         if request.reasons:
-            self._explain(answer, [None] * len(items))
+            self._explain(answer, [(REASON, int(ABSENT)) if value else None for value in values])
         return answer | unknowns[0].named()
 
     def similar(self, request: ItemRequest) -> Answer:
@@ -188,6 +217,9 @@ class ItemAnswers(Answers):
     def _answer_or_kind(self, request: Request) -> Answer | _Kind:
         """The answer if it needs no scoring."""
         selection, end = self._offer.selection(request.shelf, request.only), request.end(self._top)
+        newcomers = None if request.events else self._newcomers
+        if newcomers and (scores := newcomers.scores(request)) is not None and self._is_stranger(request.user):
+            return self.bestsellers(request, np.empty(0, np.uint32), np.empty(0, np.uint32), scores)
         is_given = request.among is not None
         brings_more = is_given or bool(request.events)
         if brings_more and self.refusal:
@@ -209,6 +241,12 @@ class ItemAnswers(Answers):
         from_published = is_known and self._by_ranker is None
         length = 0 if is_given or from_published else max(end, self._top)
         return _Kind(selection, length, is_given or from_published, from_published, request.reasons)
+
+    def _is_stranger(self, user: str | None) -> bool:
+        if user is None:
+            return True
+        is_known = self._lists.span(user) is not None or self._unserved.find(user) is not None or self.has_history(user)
+        return self._serves_strangers and not is_known
 
     def _published(self, user: str, shelf: str | None) -> _List | None:
         """None if the user has no list at all."""

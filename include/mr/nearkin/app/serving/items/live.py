@@ -78,7 +78,8 @@ class ByNeighbours:
 
     def __init__(self, manifest: Manifest, items: ItemIndex, columns: Rows, offer: Offer) -> None:
         self._items, self._traits = items, traits_of(manifest, items.scored_count)
-        self._scorer = Scorer(_model_of(manifest), columns, offer.popular, Accumulator(items.scored_count))
+        self.accumulator = Accumulator(items.scored_count)
+        self._scorer = Scorer(_model_of(manifest), columns, offer.popular, self.accumulator)
         self._adds_up = self._scorer.model.scoring == "sum" and REASONS not in manifest.tables
 
     def lists(

@@ -17,9 +17,11 @@ from nearkin.ingest.events.kinds import EventKinds
 from nearkin.ingest.events.parsed import Parsed
 from nearkin.ingest.events.returns import Latest, Ledger, are_whole, pair_keys
 from nearkin.items.measuring.measure_lists import Trial, measure_held_out, measure_lists
+from nearkin.items.newcomers.fit_job import fit_tastes
 from nearkin.items.settings import EvaluateSettings
 from nearkin.items.stages.partial_multiply import rules_of
 from nearkin.items.stages.read_ratings import open_files
+from nearkin.items.tables import PROFILES
 from nearkin.items.tuning.holdout import LoadedRows
 
 
@@ -81,10 +83,12 @@ def open_test(
 
 def run(context: Context[EvaluateSettings]) -> Facts:
     rules = given if (given := rules_of(context)).change_lists else None
+    is_used = context.settings.profiles is not None and fit_tastes(context, None, ())["used"]
+    profiles = context.file(PROFILES) if is_used else None
     if not context.settings.test:
-        return {"report": measure_held_out(context, rules=rules)}
+        return {"report": measure_held_out(context, rules=rules, profiles=profiles)}
     rows = context.work("read_ratings")
     files = open_test(context.files("test"), context.settings, Parsed.of(rows).events, context.files("input"))
     is_timed = all("time" in test.file.positions for test in files)
     trial = Trial(rows, files, "the test rows", in_order=is_timed, are_later=True, are_foreign=True)
-    return {"report": measure_lists(context, trial, rules=rules)}
+    return {"report": measure_lists(context, trial, rules=rules, profiles=profiles)}

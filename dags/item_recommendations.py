@@ -2,8 +2,8 @@
 
 After `user_vectors`, one branch counts `cooccurrence` and wraps its columns while the other runs
 `split_preferences`. They meet at `join`, and `partial_multiply` scores. Where a ranker is asked for,
-`learn_ranker` learns it and `signals` feeds it. `hindsight` measures yesterday's lists on today's rows.
-Nothing is visible before `publish`.
+`learn_ranker` learns it, `signals` feeds it, and `model` saves it for live answers. `hindsight` measures yesterday's
+lists on today's rows. Nothing is visible before `publish`.
 
 Trigger with changed settings to try them out: the run gets its own output, and the pipeline's result stays.
 """

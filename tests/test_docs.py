@@ -34,6 +34,11 @@ def test_the_readme_lists_every_page():
     assert set(PAGES) - {target for target, _ in links(PROJECT / "README.md")} == {PROJECT / "README.md"}
 
 
+def test_the_readme_names_every_pipeline_and_command():
+    commands = re.findall(r"^## (\w+)", (PROJECT / "docs/options.md").read_text(), re.MULTILINE)
+    assert {*PIPELINES, *commands} - set(re.findall(r"`(\w+)`", prose(PROJECT / "README.md"))) == set()
+
+
 def test_every_table_is_listed():
     tables = {table for pipeline in PIPELINES.values() for stage in pipeline.stages for table in stage.tables}
     assert tables - set(re.findall(r"`(\w+)/`", prose(PROJECT / "docs/results.md"))) == set()

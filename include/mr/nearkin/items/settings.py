@@ -35,7 +35,8 @@ class RecommendSettings(ModelSettings, EventSettings):
 
     ranker: Annotated[Literal["auto", "trees", "none"], MODEL] = Field(
         "auto",
-        description="Whether a learned ranker orders the lists. With auto it does under --similarity auto, if it wins.",
+        description="Whether a learned ranker orders the lists. With auto it does under --similarity auto, "
+        "unless it is clearly worse than the model alone.",
     )
     predict: Annotated[Literal["auto", "days", "next"], MODEL] = Field(
         "auto",
@@ -96,7 +97,9 @@ class RecommendSettings(ModelSettings, EventSettings):
     )
 
     retune_days: Annotated[int, TUNING] = Field(
-        7, ge=1, description="With --similarity auto: for how many days a tuned model is kept. 1 tunes daily."
+        7,
+        ge=1,
+        description="For how many days the model that auto chose and the ranker's trees are kept. 1 renews them daily.",
     )
     min_ndcg: Annotated[float | None, TUNING] = Field(
         None, ge=0, le=1, description="Quality gate: publish only if the model reaches this nDCG on held-out ratings."

@@ -20,7 +20,7 @@ ONLY_PARSED = {"serve", "doctor", "pack", "compile"}
 def test_help_is_plain_and_uses_the_width(nearkin, monkeypatch, verb):
     monkeypatch.setenv("COLUMNS", "100")
     printed = nearkin(verb, "--help").out
-    assert f"Examples:\n  nearkin {verb} " in printed
+    assert re.search(rf"Examples:\n  nearkin {verb}\s", printed)
     assert not re.search(r"<\w+|None|[│╭]", printed)
     described = [line for line in printed.splitlines() if not line.startswith("  nearkin")]
     assert max(map(len, described)) <= 100
@@ -45,7 +45,7 @@ def test_every_example_works(nearkin, tmp_path, monkeypatch):
         for example in verb.examples:
             arguments = shlex.split(example)[2:]
             if name in ONLY_PARSED:
-                assert bool(verb.make_context(name, arguments).params) == bool(arguments)
+                assert bool(verb.make_context(name, arguments.copy()).params) == bool(arguments)
             else:
                 nearkin(name, *arguments, *["--users", 300] * (name == "sample"))
     assert Path("lists.csv").read_text().startswith("user,rank,item,score\n")

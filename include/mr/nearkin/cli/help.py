@@ -65,7 +65,7 @@ def _write(formatter: Any, summary: str | None, sections: Sections, examples: li
     with formatter.section("Examples"):
         # Never wrapped, so that they can be pasted.
         formatter.write("".join(f"  {example}\n" for example in examples))
-    width = min(_NAMES_WIDTH, max(len(typed) for rows in sections.values() for typed, _ in rows))
+    width = min(_NAMES_WIDTH, max((len(typed) for rows in sections.values() for typed, _ in rows), default=0))
     for heading, rows in sections.items():
         with formatter.section(heading):
             formatter.write_dl([(typed.ljust(width), meaning) for typed, meaning in rows], col_max=width)

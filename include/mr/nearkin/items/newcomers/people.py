@@ -16,7 +16,7 @@ from nearkin.errors import InputError
 from nearkin.formats.catalogues.id_column import ID
 from nearkin.formats.columns.columns import Columns, listed
 from nearkin.formats.columns.id_list import IdList
-from nearkin.formats.columns.roles import USER, is_index, letters_of
+from nearkin.formats.columns.roles import USER, is_index, letters_of, words_of
 from nearkin.formats.matching import keys_of, text_array
 from nearkin.formats.sources.detect import open_table
 from nearkin.formats.table import WHOLE, Kind
@@ -29,6 +29,8 @@ LEAST_USERS = 20
 MOST_VALUES = 1000
 _BANDS = 5
 _MOST_PLAIN_NUMBERS = 12
+_CODES = frozenset({"id", "code", "postcode", "zipcode", "zip", "store", "region"})
+"""The last words of the names of columns whose numbers are no amounts."""
 _BYTES_PER_ROW = 250
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _SAMPLE = 10_000
@@ -117,7 +119,7 @@ def _learned(name: str, cells: pa.Array, known: Array, first: int, most: int) ->
     """
     sample = cells.take(to_arrow(known[:: len(known) // _SAMPLE + 1])).to_pylist()
     numbers = [float(part) for cell in sample for part in _parts(cell) if _NUMBER.fullmatch(part)]
-    is_amount = len(set(numbers)) > _MOST_PLAIN_NUMBERS and not re.search(r"(id|code|zip|store|region)$", name.lower())
+    is_amount = len(set(numbers)) > _MOST_PLAIN_NUMBERS and _CODES.isdisjoint(words_of(name)[-1:])
     edges = np.quantile(numbers, np.arange(1, _BANDS) / _BANDS, method="lower").tolist() if is_amount else []
     column, counts = Column(name, sorted(set(edges)), {}), dict[str, int]()
 
@@ -133,6 +135,8 @@ def _learned(name: str, cells: pa.Array, known: Array, first: int, most: int) ->
     for place, cell in enumerate(texts() if common else ()):
         values += (found := column.values_of(cell))
         lengths[place] = len(found)
+    # An edge is somebody's own number.
+    column = column if common else Column(name, [], {})
     return column, Rows.of_ones(offsets_of(lengths), np.array(values, np.uint32))
 
 
@@ -150,7 +154,7 @@ class _Profiles:
             return None
         columns = Columns(table, header=True)
         names = [name for at, name in enumerate(columns.names) if at or not is_index(name)]
-        if len(names) < 2 or all(_NUMBER.fullmatch(name) for name in names[:1]):
+        if len(names) < 2 or _NUMBER.fullmatch(names[0]):
             raise InputError(f"The profiles {file} need a header, a column of users' ids, and at least one more.")
         return cls(columns, names, max(names, key=lambda name: (USER.strength(name), ID.strength(name))))
 

@@ -52,13 +52,15 @@ def _learn(context: Context[RecommendSettings], key: str) -> Facts:
     forced, first = context.settings.ranker == "trees", context.work(f"{FOLDS[0]}hold_out").facts
     notes: list[Note] = []
     unsold = 0
+    # A query for the next step mostly wants one item, so it teaches less.
+    most_queries = MOST_QUERIES * (2 if first["question"] == "next" else 1)
     for fold in FOLDS if forced or context.work("user_vectors").counters["USERS"] >= _FEWEST_USERS_FOR_AUTO else ():
         queries, wanted = (
-            MOST_QUERIES - context.counter("USERS_EXAMINED"),
+            most_queries - context.counter("USERS_EXAMINED"),
             MOST_WANTED - context.counter("ITEMS_WANTED"),
         )
         # A fold costs a whole run, which a few more queries don't repay.
-        if 2 * queries < MOST_QUERIES or 2 * wanted < MOST_WANTED:
+        if 2 * queries < most_queries or 2 * wanted < MOST_WANTED:
             break
         if context.work(f"{fold}hold_out").facts["split"] != first["split"]:
             break

@@ -101,7 +101,7 @@ def figures(folder: Path, name: str, only_auto: bool) -> dict[str, dict[str, str
     if not only_auto:
         measures = [one for one in MEASURES if SETS[name].has_times or one != "sequence"]
         runs = {f"`{one}`": f"--similarity {one} --weight binary" for one in measures}
-        runs["`auto --ranker none`"] = auto["model"].removesuffix(" --ranker trees")
+        runs["`auto --ranker none`"] = "--similarity auto --ranker none"
         found |= {row: measure(folder, name, options)["methods"]["model"] for row, options in runs.items()}
     return {
         name if len(metrics) == 1 else f"{name}, {metric}": {row: f"{one[metric]:.3f}" for row, one in found.items()}

@@ -88,6 +88,8 @@ def assert_same_result(ours, theirs):
             assert ours.manifest.tables[table].parts == made.parts
         elif table == "model":
             assert ours.view(table, "trees") == theirs.view(table, "trees")
+        elif table == "profiles":
+            assert all(ours.view(table, name) == theirs.view(table, name) for name in made.parts)
         else:
             assert ours.read(table).equals(theirs.read(table)), table
     assert ours.manifest.counters == theirs.manifest.counters

@@ -6,7 +6,7 @@ from tests.airflow.page_visits import Page
 CONFIG = """
 [pipelines.example]
 kind = "item_recommendations"
-catalogue = "titles.csv"
+settings.catalogue = "titles.csv"
 settings.input = "ratings"
 """
 DAY = "2026-03-01"

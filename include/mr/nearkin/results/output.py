@@ -11,7 +11,7 @@ from nearkin.results.index import INDEX, Index
 from nearkin.storage import Location
 from nearkin.storage.buckets.location import BucketLocation
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SUCCESS = "_SUCCESS"
 _DAYS_MANIFEST = re.compile(r"dt=(\d{4}-\d\d-\d\d)\.json")
 

@@ -15,7 +15,7 @@ from nearkin.items.signals.registry import SIGNALS
 from nearkin.results.changes import figures_of
 from nearkin.results.result import DamagedResultError, Result
 from nearkin.storage import locate
-from tests.items.ranker.shops import EVENTS, RANKING, shoppers, write_catalogue
+from tests.items.ranker.shops import EVENTS, RANKED, RANKING, START, chains, shoppers, write_catalogue
 from tests.items.reference import both_tables, list_of, write_rows
 
 DAY = "2023-12-08"
@@ -167,3 +167,10 @@ def test_a_signal_from_outside_is_learned_explained_and_never_imported_unasked(n
         "shop_signals:Rows": "must be a subclass of nearkin.signals.ItemSignal",
     }.items():
         assert cause in nearkin.refuses(*run, name)
+
+
+def test_a_user_who_gets_no_list_is_still_never_offered_what_they_disliked(recommend):
+    rows = [*chains(), (900, 20, -1, START), (900, 21, 1, START)]
+    output = recommend(rows, keep_owned=True, users=[0], **RANKED)
+    answer = api.open(output).recommend(user=900, events=[{"item": 19}], among=[20, 21, 22])
+    assert {entry["item"] for entry in answer["items"]} == {21, 22}

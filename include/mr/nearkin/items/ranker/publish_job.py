@@ -71,9 +71,10 @@ class WriteModel(Job[People | None]):
             histories = Histories.of(block := Block.read(files.histories))
             if self.only_chosen:
                 # Those who are to get no list leave only what they must not be offered.
-                is_chosen, had = read_pairs(files.chosen, histories.height).lengths > 0, Queries(histories, traits).had
-                others = Histories.marking(had.where(had.spread(~is_chosen)), EARLIER)
-                histories = histories.where(histories.by_item(histories.items).spread(is_chosen)).followed_by(others)
+                is_chosen, queries = read_pairs(files.chosen, histories.height).lengths > 0, Queries(histories, traits)
+                marks = [(queries.had, EARLIER), *([(queries.banned, EXCLUDED)] if traits.keep_owned else [])]
+                others = [Histories.marking(rows.where(rows.spread(~is_chosen)), mark) for rows, mark in marks]
+                histories = histories.where(histories.by_item(histories.items).spread(is_chosen)).followed_by(*others)
             parts.append((block.arrow("users"), histories))
         if files.absent:
             block = Block.read(files.absent)

@@ -21,7 +21,7 @@ from nearkin.app.serving.recommender import Recommender
 from nearkin.app.serving.source import Source
 from nearkin.cli import run_command
 from nearkin.errors import NearkinError
-from nearkin.kernels.compile import compiled
+from nearkin.kernels.compile import compiled, start_compiler
 from nearkin.results.result import Result
 from nearkin.storage import locate
 
@@ -131,6 +131,8 @@ def _ask(output: str) -> None:
 
 def rehearse() -> None:
     """Runs it all in a temporary folder."""
+    # A run calls this only if its first stage is slow.
+    start_compiler()
     with TemporaryDirectory(prefix="nearkin-") as folder, chdir(folder):
         _write_inputs()
         for number, command in enumerate(_commands()):

@@ -5,6 +5,8 @@ from typing import Any
 from nearkin.kernels.compile import intrinsic
 
 LANES = 16
+ROWS = 256
+"""How many rows ``descend`` takes through a tree. Their places fit the registers of AVX2."""
 
 
 @intrinsic
@@ -68,6 +70,71 @@ def compare(_typing_context: Any, values: Any, start: Any, pivot: Any) -> tuple[
         return context.make_tuple(builder, answer, [builder.zext(mask, ir.IntType(64)) for mask in masks])
 
     return answer(values, types.uint64, kind), generate
+
+
+@intrinsic
+def dot(_typing_context: Any, one: Any, start: Any, other: Any, other_start: Any) -> tuple[Any, Any]:
+    """``dot(one, start, other, other_start)`` multiplies 128 float32s from each flat index.
+
+    The products are summed by halves: a fixed order, so the same on every processor, that still vectorises.
+    """
+    from llvmlite import ir
+    from numba import types
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def load(at: int) -> Any:
+            data = context.make_array(signature.args[at])(context, builder, arguments[at]).data
+            vector = ir.VectorType(ir.FloatType(), 128).as_pointer()
+            return builder.load(builder.bitcast(builder.gep(data, [arguments[at + 1]]), vector), align=4)
+
+        sums, word = builder.fmul(load(0), load(2)), ir.IntType(32)
+        for half in (64, 32, 16, 8, 4, 2, 1):
+            picks = (ir.VectorType(word, half)(list(range(first, first + half))) for first in (0, half))
+            sums = builder.fadd(*(builder.shuffle_vector(sums, sums, pick) for pick in picks))
+        return builder.extract_element(sums, word(0))
+
+    return types.float32(one, types.int64, other, types.int64), generate
+
+
+@intrinsic
+def descend(
+    _typing_context: Any, bins: Any, tests: Any, start: Any, stop: Any, leaves: Any, at: Any
+) -> tuple[Any, Any]:
+    """``descend(bins, tests, start, stop, leaves, at)`` takes ``ROWS`` rows through a range of one tree's tests.
+
+    A test is four uint32s: where its feature's bytes start in ``bins``, then an edge, a leaf and a skip, each a byte
+    that is repeated four times. A row at that leaf whose byte exceeds the edge moves on by the skip. Every row starts
+    at leaf 0, and where they end is written to ``leaves`` from the flat index ``at``.
+    """
+    from llvmlite import ir
+    from numba import types
+    from numba.core import cgutils
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        rows, words = ir.VectorType(ir.IntType(8), ROWS), ir.VectorType(ir.IntType(32), ROWS // 4)
+
+        def address(array: int, index: Any) -> Any:
+            return builder.gep(
+                context.make_array(signature.args[array])(context, builder, arguments[array]).data, [index]
+            )
+
+        def repeated(word: Any) -> Any:
+            first = builder.insert_element(words(None), word, words.element(0))
+            return builder.bitcast(builder.shuffle_vector(first, first, words(None)), rows)
+
+        places, long = cgutils.alloca_once_value(builder, rows(None)), ir.IntType(64)
+        with cgutils.for_range(builder, arguments[3], start=arguments[2]) as loop:
+            test = builder.mul(loop.index, long(4))
+            feature, *fields = (builder.load(address(1, builder.add(test, long(field)))) for field in range(4))
+            edge, leaf, skip = map(repeated, fields)
+            tested = builder.load(builder.bitcast(address(0, builder.zext(feature, long)), rows.as_pointer()), align=1)
+            now = builder.load(places)
+            moves = builder.and_(builder.icmp_unsigned(">", tested, edge), builder.icmp_unsigned("==", now, leaf))
+            builder.store(builder.select(moves, builder.add(now, skip), now), places)
+        builder.store(builder.load(places), builder.bitcast(address(4, arguments[5]), rows.as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return types.void(bins, tests, types.int64, types.int64, leaves, types.int64), generate
 
 
 @intrinsic

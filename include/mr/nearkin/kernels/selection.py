@@ -7,6 +7,8 @@ from nearkin.kernels.compile import inlined, kernel
 from nearkin.kernels.intrinsics import LANES, compare, lowest_bit
 
 RANK_SORT_LIMIT = 256
+LANES_PER_KEPT = 8
+"""How much scratch space ``floor_of`` does best with."""
 _FEW = np.uint64(6)
 _ONE = np.uint64(1)
 _LEAST_KEY = np.int64(-(2**63))
@@ -29,6 +31,34 @@ def list_reaching(
         places[size] = place
         size += np.uint64(values[place] >= floor)
     return size
+
+
+@kernel
+def floor_of(values: Array, keep: int, lanes: Array) -> float:
+    """A value that at least ``keep`` of the values reach, and few more. There must be more than ``keep``.
+
+    It is found among the maxima of disjoint lanes, by counting those that reach one of them: all of that vectorises.
+    """
+    lanes = lanes[: len(values)]
+    lanes[:] = -np.inf
+    for first in range(0, len(values), len(lanes)):
+        some = values[first : first + len(lanes)]
+        for lane in range(np.uint64(len(some))):
+            # With no sum this becomes a masked store, which is several times slower.
+            lanes[lane] = some[lane] if some[lane] > lanes[lane] else lanes[lane] + 0.0
+    low, high = -np.inf, np.inf
+    # Long steps come first, so that a sorted row doesn't take a count for each of its entries.
+    for step in (64, 8, 1):
+        for at in range(np.uint64(0), np.uint64(len(lanes)), np.uint64(step)):
+            trial = lanes[at]
+            reaching = 0
+            if (low < trial) & (trial < high):
+                for lane in range(np.uint64(len(lanes))):
+                    reaching += lanes[lane] >= trial
+                if keep <= reaching <= keep + keep // 16:
+                    return float(trial)
+                low, high = (trial, high) if reaching >= keep else (low, trial)
+    return low
 
 
 @inlined

@@ -12,7 +12,16 @@ from nearkin.arrays import Array, chunk_ranges, offsets_of, read_only
 from nearkin.kernels.compile import kernel_writing
 from nearkin.kernels.grouping import rows_and_ranks, transpose
 from nearkin.kernels.intrinsics import prefetch
-from nearkin.kernels.selection import RANK_SORT_LIMIT, list_reaching, outranks, rank_few, settle_ranks
+from nearkin.kernels.selection import (
+    LANES_PER_KEPT,
+    RANK_SORT_LIMIT,
+    floor_of,
+    list_reaching,
+    outranks,
+    rank_few,
+    rank_sort,
+    settle_ranks,
+)
 
 ABOVE_ZERO = 5e-324
 """The least positive number."""
@@ -25,6 +34,7 @@ _UNTOUCHED = np.uint64(1 << 63)
 _AHEAD, _REACH = 4, 512
 # Sorting this many entries more than are kept costs less than dropping them first.
 _SPARE = 40
+_ROW_AT_ONCE = 1024
 _flat = np.ascontiguousarray
 
 
@@ -160,7 +170,13 @@ class Accumulator:
 
     def look_up(self, rows: Rows, wanted: Rows) -> Array:
         """The value in ``rows`` at each entry of ``wanted``, or 0."""
-        return _look_up(*_typed(rows), *_places(wanted), self._sums)
+        return _look_up(*_typed(rows), *_places(wanted), self._sums, self._marks)
+
+    def union(self, parts: Sequence[Rows]) -> Rows:
+        """A 1 for each column that any of the parts has in that row, in ascending order."""
+        offsets = np.array([part.offsets for part in parts], np.int64)
+        columns = np.concatenate([part.columns for part in parts], dtype=np.uint32, casting="unsafe")
+        return Rows.of_ones(*_union(offsets, columns, self._marks))
 
     def largest(
         self, rows: Rows, keep: int, least: float = ABOVE_ZERO, without: Rows | None = None, *, ranked: bool = True
@@ -295,17 +311,51 @@ def _plus(
     return ends, all_columns[:size], totals[:size]
 
 
-@kernel_writing("sums")
-def _look_up(offsets: Array, columns: Array, values: Array, wanted_offsets: Array, wanted: Array, sums: Array) -> Array:
-    found = np.empty(len(wanted))
+@kernel_writing("sums", "marks")
+def _look_up(
+    offsets: Array, columns: Array, values: Array, wanted_offsets: Array, wanted: Array, sums: Array, marks: Array
+) -> Array:
+    """Of a long row, only the entries that are wanted are written to ``sums``: reading a mark costs far less."""
+    found, hits = np.empty(len(wanted)), np.empty(_ROW_AT_ONCE + 1, np.uint64)
     for row in range(len(offsets) - 1):
-        for entry in range(offsets[row], offsets[row + 1]):
-            sums[columns[entry]] = values[entry]
-        for entry in range(wanted_offsets[row], wanted_offsets[row + 1]):
+        asked = range(np.uint64(wanted_offsets[row]), np.uint64(wanted_offsets[row + 1]))
+        for entry in asked:
+            marks[wanted[entry]] = True
+        for start in range(offsets[row], offsets[row + 1], _ROW_AT_ONCE):
+            size = np.uint64(0)
+            for entry in range(np.uint64(start), np.uint64(min(start + _ROW_AT_ONCE, offsets[row + 1]))):
+                hits[size] = entry
+                size += np.uint64(marks[columns[entry]])
+            for hit in range(size):
+                sums[columns[hits[hit]]] = values[hits[hit]]
+        for entry in asked:
             found[entry] = sums[wanted[entry]] + 0.0
-        for entry in range(offsets[row], offsets[row + 1]):
-            sums[columns[entry]] = -0.0
+        for entry in asked:
+            sums[wanted[entry]], marks[wanted[entry]] = -0.0, False
     return found
+
+
+@kernel_writing("marks")
+def _union(offsets: Array, columns: Array, marks: Array) -> tuple[Array, Array]:
+    """``offsets`` has a row for each part, and ``columns`` those of one part after another's."""
+    ends, united = np.zeros(offsets.shape[1], np.int64), np.empty(len(columns), np.uint32)
+    keys, scratch = np.empty(len(columns) + 1, np.int64), np.empty((2, RANK_SORT_LIMIT), np.int64)
+    for row in range(len(ends) - 1):
+        size, first = np.uint64(0), 0
+        for part in range(len(offsets)):
+            for entry in range(np.uint64(first + offsets[part, row]), np.uint64(first + offsets[part, row + 1])):
+                keys[size] = columns[entry]
+                size += np.uint64(not marks[columns[entry]])
+                marks[columns[entry]] = True
+            first += offsets[part, -1]
+        if size <= RANK_SORT_LIMIT:
+            rank_sort(keys, size, keys, scratch)
+        else:
+            keys[:size][::-1].sort()
+        ends[row + 1] = ends[row] + np.int64(size)
+        for place in range(np.int64(size)):
+            united[ends[row + 1] - 1 - place], marks[keys[place]] = keys[place], False
+    return ends, united[: ends[-1]]
 
 
 @kernel_writing("marks")
@@ -327,12 +377,16 @@ def _largest(
     room, passing = min(2 * keep + 1024, len(columns) + 1), np.empty(batch, np.uint64)
     held_columns, held, stack = np.empty(room, np.uint32), np.empty(room), np.empty(room, np.uint64)
     keys, scratch, column_bits = np.empty(RANK_SORT_LIMIT, np.int64), np.empty((2, RANK_SORT_LIMIT), np.int64), 0
+    lanes = np.empty(LANES_PER_KEPT * min(keep, RANK_SORT_LIMIT))
     while len(marks) >> column_bits:
         column_bits += 1
     for row in range(len(offsets) - 1 if keep else 0):
         for at in range(banned_offsets[row], banned_offsets[row + 1]):
             marks[banned[at]] = True
         size, floor, stop = np.uint64(0), least, np.uint64(offsets[row + 1])
+        needed = keep + banned_offsets[row + 1] - banned_offsets[row]
+        if 2 * needed < min(offsets[row + 1] - offsets[row], len(lanes)):
+            floor = max(least, floor_of(values[offsets[row] : offsets[row + 1]], needed, lanes))
         for start in range(np.uint64(offsets[row]), stop, batch):
             for place in range(
                 list_reaching(values, np.uint64(start), min(np.uint64(start) + batch, stop), floor, passing)

@@ -6,14 +6,12 @@ from typing import Generic
 import numpy as np
 
 from nearkin.arrays import Array
+from nearkin.kernels.compile import kernel_writing
 from nearkin.kernels.sparse import Accumulator, Rows
 from nearkin.ranking.signal import Batch, Scores, Signal
 
 Features = dict[str, Array]
 """A value for each candidate, by a name of the form ``signal: feature``."""
-
-_RANKS_KNOWN = 30
-_TIE = 1e-9
 
 
 def signal_of(feature: str) -> str:
@@ -34,26 +32,24 @@ class Examination(Generic[Batch]):
         self._sources: dict[str, Scores] = {
             f"{signal.name}: {name}": source for signal in signals for name, source in signal.scores(queries).items()
         }
-        self._leaders = {
-            name: accumulator.largest(scores, max(nominees, _RANKS_KNOWN), without=banned)
-            for name, (scores, nominees, *_) in self._sources.items()
-        }
+        self._leaders = {name: self._best(source.rows, source.nominees or 1) for name, source in self._sources.items()}
+
+    def _best(self, scores: Rows, count: int) -> Rows:
+        return self.accumulator.largest(scores, count, without=self.banned, ranked=False)
 
     def candidates(self, depth: int = 1, boosts: Array | None = None) -> Rows:
         """In id order: each source's best, ``depth`` times as many as it asks, and any that a boost lifts there."""
-        accumulator, nominated = self.accumulator, [Rows.empty(self.banned.height)]
+        nominated = []
         for name, (scores, nominees, *_) in self._sources.items():
             if not (count := nominees * depth):
                 continue
-            best = self._leaders[name] if depth == 1 else accumulator.largest(scores, count, without=self.banned)
-            nominated.append(best := best if count >= _RANKS_KNOWN else best.where(best.ranks <= count))
+            nominated.append(best := self._leaders[name] if depth == 1 else self._best(scores, count))
             if boosts is not None:
                 factors = boosts.take(scores.columns)
                 boosted = scores.with_values(scores.values * factors)
                 lifted = (factors > 1) & (boosted.values > scores.spread(best.extremes(np.minimum)))
-                nominated.append(accumulator.largest(boosted.where(lifted), count, without=self.banned))
-        merged = accumulator.add(nominated)
-        return accumulator.largest(merged.with_values(np.ones(len(merged.columns))), accumulator.width)
+                nominated.append(self._best(boosted.where(lifted), count))
+        return self.accumulator.union(nominated) if nominated else Rows.empty(self.banned.height)
 
     def reaches_beyond(self, depth: int) -> Array:
         """For each query: whether a greater depth may nominate more."""
@@ -62,11 +58,6 @@ class Examination(Generic[Batch]):
         for scores, nominees, *_ in sources:
             reached |= scores.lengths > nominees * depth
         return reached
-
-    def tie_breaks(self, candidates: Rows) -> Array:
-        """Factors just above 1, by which the first source's best lead among candidates that the trees score alike."""
-        best = next(iter(self._leaders.values()))
-        return 1 + self.accumulator.look_up(best.with_values(_TIE / best.ranks), candidates)
 
     def bonuses(self, candidates: Rows) -> Array:
         """What each signal adds to each candidate's score: (signals, candidates)."""
@@ -83,13 +74,9 @@ class Examination(Generic[Batch]):
         for name, (scores, _, is_feature, _) in self._sources.items():
             if not is_feature:
                 continue
-            best, share, rank = self._leaders[name], f"{name} share", f"{name} rank"
-            if wanted is None or name in wanted or share in wanted:
-                found[name], tops = self.accumulator.look_up(scores, candidates), best.extremes(np.maximum)
-                found[share] = found[name] / candidates.spread(np.where(tops > 0, tops, np.inf))
-            if wanted is None or rank in wanted:
-                ranks = best.ranks
-                found[rank] = self.accumulator.look_up(best.with_values((ranks <= _RANKS_KNOWN) / ranks), candidates)
+            if wanted is None or name in wanted or f"{name} share" in wanted:
+                found[name] = self.accumulator.look_up(scores, candidates)
+                found[f"{name} share"] = _over_largest(candidates.offsets, found[name], *self._leaders[name][::2])
         asked = None if wanted is None else {signal_of(name) for name in wanted if name not in found}
         for signal in self.signals:
             if asked is None or signal.name in asked:
@@ -100,8 +87,19 @@ class Examination(Generic[Batch]):
 
 def as_matrix(features: Features, names: Sequence[str], count: int) -> Array:
     """These features of ``count`` candidates as float32, with a row a feature."""
-    matrix = np.empty((len(names), count), np.float32)
     with np.errstate(over="ignore"):
-        for row, name in zip(matrix, names, strict=True):
-            row[:] = features[name]
-    return np.clip(matrix, -1e30, 1e30, out=matrix)
+        matrix = np.concatenate([features[name] for name in names], dtype=np.float32, casting="unsafe")
+    return matrix.reshape(len(names), count)
+
+
+@kernel_writing()
+def _over_largest(offsets: Array, values: Array, other_offsets: Array, others: Array) -> Array:
+    """Each value over the largest of the same row of the ``others``, which are above 0. It is 0 if there are none."""
+    shares = np.empty(len(values), np.float32)
+    for row in range(len(offsets) - 1):
+        largest = 0.0
+        for entry in range(other_offsets[row], other_offsets[row + 1]):
+            largest = max(largest, others[entry])
+        for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            shares[entry] = values[entry] / (largest or np.inf)
+    return shares

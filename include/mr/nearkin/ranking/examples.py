@@ -37,6 +37,8 @@ class ExampleWriter:
         candidates, accumulator = examination.candidates(), examination.accumulator
         found = examination.features(candidates)
         features, self.note["features"] = as_matrix(found, list(found), len(candidates.columns)), list(found)
+        # LightGBM can't cut a feature at infinity.
+        features.clip(-1e30, 1e30, out=features)
         hits = candidates.with_values(hits_among(candidates, wanted, accumulator))
         steps = np.zeros(hits.height) if steps is None else steps
         examples = Examples.to_learn_from(hits, features, user_hashes, steps)

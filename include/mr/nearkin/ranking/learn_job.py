@@ -13,12 +13,12 @@ from nearkin.contract.settings import JobSettings
 from nearkin.contract.task import Task
 from nearkin.errors import InputError
 from nearkin.ranking.examples import EXAMPLES
-from nearkin.ranking.learning import Examples, Learned, bytes_needed, learn
+from nearkin.ranking.learning import FEW_EXAMPLES, Examples, Learned, bytes_needed, learn
 from nearkin.storage import Location
 
 TREES = "trees"
 LEAST_QUERIES, LEAST_QUERIES_FOR_AUTO = 20, 350
-_FEW_EXAMPLES = 150_000
+_ENOUGH_EXAMPLES = 150_000
 """With fewer, the trees are learned again once they are checked, from the checked users too."""
 _STANDARD_ERRORS = 2
 """How far the trees must fall behind the plain score to go unused. Less than that is noise, which must not decide."""
@@ -39,29 +39,32 @@ class Learn(Job[None]):
         return [None]
 
     def side_inputs(self) -> list[Location]:
-        return self.to_learn
+        return [*self.to_learn, *self.to_check]
 
     def map(self, split: None, task: Task) -> Note:
         width = len(self.features)
-        blocks = (block for file in self.to_learn for block in Block.read_all(task.side_input(file)))
-        examples = [Examples.from_block(block, width) for block in blocks]
+
+        def mapped(files: list[Location]) -> list[Examples]:
+            blocks = (block for file in files for block in Block.read_all(task.side_input(file)))
+            return [Examples.from_block(block, width) for block in blocks]
+
+        examples, checks = mapped(self.to_learn), mapped(self.to_check)
         count, remedy = sum(len(part.hits) for part in examples), "Raise --memory, or give --ranker none."
         self.budget.require(bytes_needed(count, width), "Learning the ranker", alone=True, remedy=remedy)
 
-        def learned(examples: list[Examples], first: float, share: float) -> Learned:
+        def learned(examples: list[Examples], first: float, share: float, watched: Sequence[Examples] = ()) -> Learned:
             def advance(done: float) -> None:
                 task.heartbeat()
                 task.advance(first + share * done)
 
-            return learn(examples, self.features, task.threads, advance, self.rounds)
+            return learn(examples, self.features, task.threads, advance, self.rounds, watched)
 
-        twice = count < _FEW_EXAMPLES
-        trees, gains = learned(examples, 0, 0.5 if twice else 1)
+        twice = count < _ENOUGH_EXAMPLES
+        is_watched = self.rounds is None and count >= FEW_EXAMPLES
+        trees, gains = learned(examples, 0, 0.5 if twice else 1, checks if is_watched else ())
         ndcgs, more, seen = [np.empty((2, 0))], [], 0
-        for check in (
-            Examples.from_block(block, width) for file in self.to_check for block in Block.read_all(file.view())
-        ):
-            ndcgs.append(np.stack([check.ndcg(trees, self.features), check.plain]))
+        for check in checks:
+            ndcgs.append(np.stack([check.ndcg(check.scores(trees, self.features)), check.plain]))
             more += [check.thinned(seen)] if twice else []
             seen += len(check.hits)
         if more:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import fsum
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from nearkin.arrays import Array, offsets_of
 from nearkin.contract.block import Block
 from nearkin.kernels.chance import mixed
-from nearkin.kernels.sparse import Rows
+from nearkin.kernels.sparse import Accumulator, Rows
 from nearkin.ranking.candidates import signal_of
 from nearkin.ranking.trees import Trees
 
@@ -20,8 +21,11 @@ _MISSES_KEPT = 0.3
 _EXAMPLES_A_THREAD = 30_000
 ROUNDS = 200
 _LEARNING_RATE = 0.06
+_RATE_WHEN_WATCHED = 0.1
+_WATCHED_EVERY, _LEAST_ROUNDS, _LEAST_GAIN = 20, 80, 0.003
+"""Watched learning stops once two such stretches of rounds have added less than this share to the nDCG."""
 _BINNED_FROM = 30_000
-_FEW_EXAMPLES = 60_000
+FEW_EXAMPLES = 60_000
 _FOR_FEW = {"num_leaves": 12, "extra_trees": True, "learning_rate": 0.04}
 """Small trees with thresholds drawn at random. They fit less noise, and their lists change less from night to night."""
 _RECIPE = {
@@ -62,7 +66,7 @@ class Examples:
     hits: Array
     """For each candidate: 1 if it was wanted."""
     features: Array
-    """A row a candidate."""
+    """A row a feature."""
     wanted: Array
     """For each query: how many were wanted, candidates or not."""
     plain: Array
@@ -70,10 +74,16 @@ class Examples:
 
     @classmethod
     def of(cls, candidates: Rows, features: Array, wanted: Array, plain: Array, kept: Array) -> Self:
-        """The ``kept`` candidates. Their values say which are hits, and ``features`` has a row a feature."""
+        """The ``kept`` candidates. Their values say which are hits."""
         chosen = candidates.where(kept)
         some = chosen.lengths > 0
-        return cls(chosen.lengths[some], chosen.values.astype(np.uint8), features.T[kept], wanted[some], plain[some])
+        return cls(
+            chosen.lengths[some],
+            chosen.values.astype(np.uint8),
+            features.compress(kept, axis=1),
+            wanted[some],
+            plain[some],
+        )
 
     @classmethod
     def to_learn_from(cls, candidates: Rows, features: Array, user_hashes: Array, steps: Array) -> Self:
@@ -87,7 +97,7 @@ class Examples:
         """Sample checked users' examples, to learn from them too. ``first`` is how many candidates came before."""
         rows = Rows(offsets_of(self.lengths), self.hits, self.hits)
         kept = _instructive(rows, np.arange(first, first + len(self.hits), dtype=np.uint64))
-        return Examples.of(rows, self.features.T, self.wanted, self.plain, kept)
+        return Examples.of(rows, self.features, self.wanted, self.plain, kept)
 
     def to_block(self) -> Block:
         return Block(**{name: values.ravel() for name, values in vars(self).items()})
@@ -96,17 +106,38 @@ class Examples:
     def from_block(cls, block: Block, width: int) -> Self:
         """Its arrays stay where they are, which may be a mapped file."""
         lengths, hits, features, wanted, plain = (block[name] for name in cls.__dataclass_fields__)
-        return cls(lengths, hits, features.reshape(len(hits), width), wanted, plain)
+        return cls(lengths, hits, features.reshape(width, len(hits)), wanted, plain)
 
-    def ndcg(self, trees: Trees, names: Sequence[str]) -> Array:
-        """Each query's nDCG@10 when these trees order its candidates. ``names`` are those of the features."""
-        features = self.features.T[[names.index(name) for name in trees.names]]
-        rows = Rows(offsets_of(self.lengths), self.hits, trees.scores(features))
-        hits = self.hits[np.lexsort((-rows.values, rows.spread(np.arange(rows.height))))]
+    def scores(self, trees: Trees, names: Sequence[str]) -> Array:
+        """Of each candidate. ``names`` are those of the features."""
+        return trees.scores(self.features[[names.index(name) for name in trees.names]])
+
+    def ndcg(self, scores: Array) -> Array:
+        """Each query's nDCG@10 when these scores order its candidates."""
+        rows = Rows(offsets_of(self.lengths), np.arange(len(scores)), scores)
+        best = Accumulator(len(scores)).largest(rows, TOP, 0)
         discounts = 1 / np.log2(np.arange(2, TOP + 2))
-        gains = rows.with_values(hits * np.append(discounts, 0)[np.minimum(rows.ranks - 1, TOP)]).sums()
+        gains = best.with_values(self.hits[best.columns] * discounts[best.ranks - 1]).sums()
         ndcg: Array = gains / np.cumsum(discounts)[np.minimum(self.wanted, TOP).astype(np.int64) - 1]
         return ndcg
+
+
+class _Watch:
+    """Follows how the trees do on examples that they don't learn from, as more are added."""
+
+    def __init__(self, checks: Sequence[Examples], names: Sequence[str]) -> None:
+        self._checks, self._names = checks, names
+        self._scores = [np.ones(len(part.hits)) for part in checks]
+        self._totals: list[float] = []
+
+    def still_gains(self, added: Trees) -> bool:
+        for part, scores in zip(self._checks, self._scores, strict=True):
+            scores *= part.scores(added, self._names)
+        # An exact sum, so that it doesn't matter how the examples were cut into parts.
+        self._totals.append(fsum(np.concatenate(list(map(Examples.ndcg, self._checks, self._scores)))))
+        if len(self._totals) * _WATCHED_EVERY < _LEAST_ROUNDS:
+            return True
+        return self._totals[-1] > (1 + _LEAST_GAIN) * self._totals[-3]
 
 
 class Learned(NamedTuple):
@@ -128,8 +159,12 @@ def learn(
     threads: int,
     advance: Callable[[float], None],
     rounds: int | None = None,
+    checks: Sequence[Examples] = (),
 ) -> Learned:
-    """Learns trees from examples whose features have these names. Fewer ``rounds`` take longer steps."""
+    """Learns trees from examples whose features have these names. Fewer ``rounds`` take longer steps.
+
+    Given ``checks``, it takes longer steps too, and stops when those no longer gain.
+    """
     # OpenMP's threads would spin while they wait for each other, which on a busy machine takes several times as long.
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     import lightgbm
@@ -140,10 +175,19 @@ def learn(
 
     rounds = rounds or ROUNDS
     recipe = _RECIPE | {"num_threads": threads, "learning_rate": _LEARNING_RATE * ROUNDS / rounds}
-    recipe |= _FOR_FEW if len(hits) < _FEW_EXAMPLES else {}
-    data = lightgbm.Dataset([part.features for part in parts], hits, group=lengths, params=recipe)
-    booster = lightgbm.train(recipe, data, rounds, callbacks=[lambda state: advance(state.iteration / rounds)])
-    trees = Trees.of([tree["tree_structure"] for tree in booster.dump_model()["tree_info"]], names)
+    recipe |= _FOR_FEW if len(hits) < FEW_EXAMPLES else {}
+    recipe |= {"learning_rate": _RATE_WHEN_WATCHED} if checks else {}
+    data = lightgbm.Dataset([part.features.T for part in parts], hits, group=lengths, params=recipe)
+    booster, watch, roots = lightgbm.Booster(recipe, data), _Watch(checks, names), []
+    for done in range(0, rounds, _WATCHED_EVERY):
+        for number in range(done, min(done + _WATCHED_EVERY, rounds)):
+            advance(number / rounds)
+            booster.update()
+        added = [tree["tree_structure"] for tree in booster.dump_model(start_iteration=len(roots))["tree_info"]]
+        roots += added
+        if not added or (checks and not watch.still_gains(Trees.of(added, names))):
+            break
+    trees = Trees.of(roots, names)
     gains, by_signal = booster.feature_importance("gain"), dict.fromkeys(map(signal_of, names), 0.0)
     for name, gain in zip(names, gains / (gains.sum() or 1), strict=True):
         by_signal[signal_of(name)] += float(gain)

@@ -13,7 +13,7 @@ Batch = TypeVar("Batch")
 
 
 class Scores(NamedTuple):
-    """What one source thinks of whatever it reaches. The ranker sees each score, its share of the best and its rank."""
+    """What one source thinks of whatever it reaches. The ranker sees each score, and its share of the best."""
 
     rows: Rows
     nominees: int = 0

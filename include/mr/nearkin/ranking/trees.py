@@ -2,7 +2,7 @@
 
 A tree is applied without branches, to many rows at once. A row's features become bytes: how many of each feature's
 thresholds it exceeds. Its place in a tree is a byte too: the leftmost leaf that it can still reach. So one
-instruction takes 32 rows through a test.
+instruction takes 32 or 64 rows through a test.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,11 +16,13 @@ from nearkin.arrays import Array, offsets_of
 from nearkin.contract.block import Block
 from nearkin.formats.matching import text_array
 from nearkin.kernels.compile import inlined, kernel_writing
+from nearkin.kernels.intrinsics import ROWS, descend
 from nearkin.ranking.candidates import signal_of
 
 LEAVES = 32
 _MOST_THRESHOLDS = 255
-_ROWS_AT_ONCE = 512
+_TOGETHER = 8
+"""How many trees, or thresholds, one pass over the rows takes."""
 _BY_LEAF = ("features", "thresholds", "firsts", "skips", "values")
 
 
@@ -98,7 +100,7 @@ class Trees:
 
     def scores(self, features: Array) -> Array:
         """Each candidate's score, given a matrix of features. LambdaRank learns log odds, so it is odds, above 0."""
-        scores: Array = np.exp(self._sums(features, self.values[:, :, None])[:, 0])
+        scores: Array = np.exp(self._sums(features, self._by_leaf[:1])[0])
         return scores
 
     def contributions(self, features: Array) -> Array:
@@ -106,30 +108,39 @@ class Trees:
 
         With the score of a typical candidate, a row adds up to that candidate's score.
         """
-        steps = self._sums(features, self.steps)
+        steps = self._sums(features, self._by_leaf[1:]).T
         moved = steps.sum(axis=1, keepdims=True)
         typical = np.exp(self.values[:, 0].sum() - self.steps[:, 0].sum())
         parts: Array = steps * typical * np.divide(np.expm1(moved), moved, out=np.ones_like(moved), where=moved != 0)
         return parts
 
     def _sums(self, features: Array, by_leaf: Array) -> Array:
-        """For each candidate, the sum over the trees of its leaf's row of ``by_leaf``: (trees, leaves, width)."""
+        """For each of some ``_by_leaf``, and each candidate: the sum over the trees of its leaf's number."""
         if len(features) != len(self.names):
             raise ValueError("the trees were learned from other features")
-        arrays = features, *self._bins, self.features, self.firsts, self.skips, by_leaf
-        return _sum_leaves(*map(np.ascontiguousarray, arrays))
+        return _sum_leaves(np.ascontiguousarray(features), *self._tests, by_leaf)
 
     @cached_property
-    def _bins(self) -> tuple[Array, Array, Array]:
-        """Each feature's thresholds in order, with their offsets, and each test's position among its feature's."""
-        by_feature, positions = [], np.zeros(self.features.shape, np.uint8)
+    def _by_leaf(self) -> Array:
+        """The values, and then each signal's steps: (1 + signals, trees, leaves). Trees of zeros fill the last pass."""
+        tables = np.concatenate([self.values[None], np.moveaxis(self.steps, 2, 0)])
+        return np.ascontiguousarray(np.pad(tables, ((0, 0), (0, -len(self.values) % _TOGETHER), (0, 0))))
+
+    @cached_property
+    def _tests(self) -> tuple[Array, Array, Array, Array]:
+        """Each feature's thresholds in order, and each tree's tests as ``descend`` reads them. Both have offsets."""
+        by_feature, positions, is_test = [], np.zeros(self.features.shape, np.uint32), self.skips > 0
         for feature in range(self.features.max() + 1):
-            tests = (self.features == feature) & (self.skips > 0)
+            tests = (self.features == feature) & is_test
             edges, positions[tests] = np.unique(self.thresholds[tests], return_inverse=True)
             if len(edges) > _MOST_THRESHOLDS:
                 raise ValueError("a feature has more thresholds than a byte can count")
-            by_feature.append(edges)
-        return np.concatenate(by_feature), offsets_of(np.array([len(edges) for edges in by_feature])), positions
+            by_feature.append(np.append(edges, np.full(-len(edges) % _TOGETHER, np.inf, np.float32)))
+        fields = [one * np.uint32(0x01010101) for one in (positions, self.firsts, self.skips)]
+        tests = np.stack([self.features * np.uint32(ROWS), *fields], axis=2)[is_test]
+        counts = np.pad(is_test.sum(axis=1), (0, -len(is_test) % _TOGETHER))
+        edge_counts = np.array([len(edges) for edges in by_feature])
+        return np.concatenate(by_feature), offsets_of(edge_counts), tests.ravel(), offsets_of(counts)
 
 
 def _tested(node: Mapping[str, Any]) -> list[int]:
@@ -146,51 +157,40 @@ def _value(node: Mapping[str, Any]) -> float:
 @inlined
 def _count_exceeded(values: Array, edges: Array, counts: Array, bins: Array) -> None:
     """Write into ``bins`` how many of the ``edges`` each value exceeds. ``counts`` is scratch space."""
-    counts[:] = 0
-    for edge in edges:
-        for row in range(len(values)):
-            counts[row] += np.int32(values[row] > edge)
-    for row in range(_ROWS_AT_ONCE):
+    for row in range(ROWS):
+        counts[row] = 0
+    for first in range(0, len(edges), _TOGETHER):
+        a, b, c, d = edges[first], edges[first + 1], edges[first + 2], edges[first + 3]
+        e, f, g, h = edges[first + 4], edges[first + 5], edges[first + 6], edges[first + 7]
+        for row in range(ROWS):
+            x = values[row]
+            counts[row] += (x > a) + (x > b) + (x > c) + (x > d) + (x > e) + (x > f) + (x > g) + (x > h)
+    for row in range(ROWS):
         bins[row] = counts[row]
 
 
 @kernel_writing()
 def _sum_leaves(
-    rows: Array,
-    edges: Array,
-    edge_offsets: Array,
-    tests: Array,
-    features: Array,
-    firsts: Array,
-    skips: Array,
-    by_leaf: Array,
+    rows: Array, edges: Array, edge_offsets: Array, tests: Array, test_offsets: Array, by_leaf: Array
 ) -> Array:
     """The kernel of ``Trees._sums``. ``rows`` has a row a feature."""
-    width = by_leaf.shape[2]
-    sums, counts = np.zeros((rows.shape[1], width)), np.empty(_ROWS_AT_ONCE, np.int32)
-    bins, leaves = np.empty((len(edge_offsets) - 1, _ROWS_AT_ONCE), np.uint8), np.empty(_ROWS_AT_ONCE, np.uint8)
-    for start in range(0, len(sums), _ROWS_AT_ONCE):
-        stop = min(start + _ROWS_AT_ONCE, len(sums))
-        some = sums[start:stop].reshape(-1)
+    sums, flat = np.zeros((len(by_leaf), rows.shape[1])), by_leaf.reshape(-1)
+    values, counts = np.zeros(ROWS, np.float32), np.empty(ROWS, np.int32)
+    bins, leaves = np.empty((len(edge_offsets) - 1, ROWS), np.uint8), np.empty(_TOGETHER * ROWS, np.uint8)
+    for start in range(0, rows.shape[1], ROWS):
+        count = np.uint64(min(ROWS, rows.shape[1] - start))
         for feature in range(len(bins)):
-            theirs = edges[edge_offsets[feature] : edge_offsets[feature + 1]]
-            _count_exceeded(rows[feature, start:stop], theirs, counts, bins[feature])
-        for tree in range(len(features)):
-            leaves[:] = 0
-            for test in range(LEAVES):
-                tested, edge, first, skip = (
-                    features[tree, test],
-                    tests[tree, test],
-                    firsts[tree, test],
-                    skips[tree, test],
-                )
-                for row in range(_ROWS_AT_ONCE if skip else 0):
-                    leaves[row] += skip if (leaves[row] == first) & (bins[tested, row] > edge) else np.uint8(0)
-            if width == 1:
-                for row in range(stop - start):
-                    some[row] += by_leaf[tree, leaves[row], 0]
-            else:
-                for row in range(stop - start):
-                    for column in range(width):
-                        some[np.uint64(row * width + column)] += by_leaf[tree, leaves[row], column]
+            for row in range(count):
+                values[row] = rows[feature, np.uint64(start) + row]
+            _count_exceeded(values, edges[edge_offsets[feature] : edge_offsets[feature + 1]], counts, bins[feature])
+        for first in range(0, len(test_offsets) - 1, _TOGETHER):
+            for tree in range(_TOGETHER):
+                descend(bins, tests, test_offsets[first + tree], test_offsets[first + tree + 1], leaves, tree * ROWS)
+            for table in range(len(by_leaf)):
+                numbers, totals = flat[(table * by_leaf.shape[1] + first) * LEAVES :], sums[table, start:]
+                for row in range(count):
+                    total = totals[row]
+                    for tree in range(_TOGETHER):
+                        total += numbers[np.uint64(tree * LEAVES) + np.uint64(leaves[np.uint64(tree * ROWS) + row])]
+                    totals[row] = total
     return sums

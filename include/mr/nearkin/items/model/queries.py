@@ -16,14 +16,14 @@ from nearkin.kernels.sparse import Rows, beside
 Question = Literal["days", "next"]
 """What is predicted: what a user does in the coming days, or at their very next step."""
 
-_STEP_FACTOR = 0.7
-_RECENT_STEPS = 10
-
 
 def faded(factor: float, steps: Array) -> Array:
     """``factor`` to the power of each step. Products are the same on every processor, as numpy's powers aren't."""
     powers: Array = np.append(1.0, np.cumprod(np.full(int(steps.max(initial=0)), factor)))[steps.astype(np.int64)]
     return powers
+
+
+_RECENCY = np.append(faded(0.7, np.arange(10)), 0)
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,12 @@ class Traits:
     def of(cls, saved: dict[str, Any]) -> Self:
         """From its fields as JSON."""
         return replace(cls(**saved), events=EventKinds.of(saved["events"]), described_by=tuple(saved["described_by"]))
+
+    @property
+    def follows_days(self) -> bool:
+        """Whether it has times, and asks for the coming days. Then trends and order say so much that fewer signals
+        and fewer candidates do as well."""
+        return self.now is not None and self.question == "days"
 
     @property
     def offers_own(self) -> bool:
@@ -71,7 +77,7 @@ class Queries:
         if traits.events.has_rejections:
             is_liked = self.ratings.values > 0
             self._rejected = self.ratings.where(~is_liked)
-            self.rows = self.rows.where(is_liked[self._entry_of_row])
+            self.rows = self.rows.where(is_liked[self.entry_of_row])
             self._merge()
 
     def _merge(self) -> None:
@@ -83,8 +89,9 @@ class Queries:
         is_last = run_starts(cells[order][::-1])[::-1]
         entries = (is_last.cumsum() - is_last).astype(np.uint32)
         self._last_rows = order[is_last]
-        self._entry_of_row = np.empty(len(order), np.int64)
-        self._entry_of_row[order] = entries
+        self.entry_of_row = np.empty(len(order), np.int64)
+        """For each of ``rows``: its item's entry in ``items``."""
+        self.entry_of_row[order] = entries
         offsets = rows.offsets.copy()
         ratings = rows.ratings[order].astype(np.float64)
         marks = events.marks[rows.events[order]] if len(events.names) > 1 else NO_MARKS
@@ -120,13 +127,18 @@ class Queries:
 
     def summed(self, by_row: Array) -> Rows:
         """Given a value for each of ``rows``: for each of ``items``, the sum over its rows."""
-        return self.ratings.with_values(np.bincount(self._entry_of_row, by_row, len(self._last_rows)))
+        return self.ratings.with_values(np.bincount(self.entry_of_row, by_row, len(self._last_rows)))
+
+    @cached_property
+    def recency(self) -> Array:
+        """For each of ``items``: 1 in the last step, 0.7 times as much with each step back, and 0 from the tenth."""
+        weights: Array = _RECENCY.take(self.steps.values.astype(np.intp), mode="clip")
+        return weights
 
     @cached_property
     def recent(self) -> Rows:
-        """The items of the last ten steps. Each step back counts 0.7 times as much."""
-        recent = self.steps.where(self.steps.values < _RECENT_STEPS)
-        return recent.with_values(faded(_STEP_FACTOR, recent.values))
+        """The items of the last ten steps, with their ``recency``."""
+        return self.steps.with_values(self.recency).where(self.recency > 0)
 
     @cached_property
     def last(self) -> Rows:

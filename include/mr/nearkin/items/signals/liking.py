@@ -1,11 +1,10 @@
-"""How well an item is rated, and how well a user rated the items near it."""
+"""How well an item is rated."""
 
 import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.items.model.queries import Queries
 from nearkin.items.signals.signal import ItemSignal, Tables, Training
-from nearkin.items.signals.walks import WALKS
 from nearkin.kernels.sparse import Rows
 from nearkin.ranking.signal import Reasons
 
@@ -19,29 +18,22 @@ def _above_usual(queries: Queries) -> Rows:
 
 
 class Liking(ItemSignal):
-    """How far above their usual people rated the candidate, and the user rated its neighbours."""
+    """How far above their usual people rated the candidate."""
 
     name = "ratings"
-    phrases = ("how much people liked it, and items like it", "a favourite of those who had it")
-    matrices = WALKS
+    phrases = ("how much people liked it", "a favourite of those who had it")
 
     @classmethod
     def fit(cls, training: Training) -> Tables:
-        """Each item's mean rating above its users' usual, shrunk toward 0, and whether ratings vary at all."""
+        """Each item's mean rating above its users' usual, shrunk toward 0."""
         sums, counts = np.zeros(training.traits.item_count), np.full(training.traits.item_count, float(_PRIOR_RATINGS))
         for ratings in map(_above_usual, training.partitions()):
             np.add.at(sums, ratings.columns, ratings.values)
             np.add.at(counts, ratings.columns, 1.0)
-        return {"liked": sums / counts, "varies": np.array([sums.any()])}
+        return {"liked": (sums / counts).astype(np.float32)}
 
     def features(self, queries: Queries, candidates: Rows) -> dict[str, Array]:
-        if not self.tables["varies"][0]:
-            return dict.fromkeys(("liked", "near liked"), np.zeros(len(candidates.columns)))
-        near = self.accumulator.multiply(_above_usual(queries), self.neighbours["walks"])
-        return {
-            "liked": self.tables["liked"][candidates.columns],
-            "near liked": self.accumulator.look_up(near, candidates),
-        }
+        return {"liked": self.tables["liked"].take(candidates.columns)}
 
     def reasons(self, queries: Queries, listed: Rows) -> Reasons:
         return Reasons.plain(self.tables["liked"][listed.columns] > 0)

@@ -18,11 +18,11 @@ from nearkin.items.signals.visits.moods import Moods
 from nearkin.items.signals.visits.sequence import Sequence
 from nearkin.items.signals.visits.similar_visits import SimilarVisits
 from nearkin.items.signals.visits.visit import Visit
-from nearkin.items.signals.walks import Walks
+from nearkin.items.signals.walks import Overlaps, Walks
 from nearkin.ranking.outside import with_outside
 
 SIGNALS: tuple[type[ItemSignal], ...] = (
-    *(Tuned, Walks, Taste, Sequence, Trends, Repeats, Events, Conversion, Likeness, Liking, Activity),
+    *(Tuned, Walks, Overlaps, Taste, Sequence, Trends, Repeats, Events, Conversion, Likeness, Liking, Activity),
     *(Visit, SimilarVisits, Hops, Linear, Moods),
 )
 

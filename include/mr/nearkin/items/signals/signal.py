@@ -1,9 +1,10 @@
 """The base of every signal about items: what it is fitted from, and what it has at hand when it is asked."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
 import pyarrow as pa
 
 from nearkin.arrays import Array
@@ -16,6 +17,16 @@ from nearkin.ranking.signal import Signal
 
 Tables = Mapping[str, Any]
 """What a signal has fitted, by name: flat numeric arrays, and ``Rows``."""
+
+
+def side_by_side(columns: Iterable[Array]) -> Array:
+    """Several numbers about each item as one table, so that a candidate's are read from one place in memory."""
+    return np.stack(list(columns), axis=1, dtype=np.float32).ravel()
+
+
+def looked_up(table: Array, names: Sequence[str], rows: Array) -> dict[str, Array]:
+    """Each column of a table that is ``side_by_side``, at these rows."""
+    return dict(zip(names, table.reshape(-1, len(names)).take(rows, axis=0).T, strict=True))
 
 
 @dataclass(frozen=True)
@@ -58,6 +69,10 @@ class ItemSignal(Signal[Queries]):
     """The run's own model."""
     accumulator: Accumulator
     """For sums and look-ups over rows whose columns are items."""
+
+    def nominees(self, usual: int) -> int:
+        """How many a source is to nominate: its ``usual`` number, or two thirds of that where fewer do as well."""
+        return usual * 2 // 3 if self.traits.follows_days else usual
 
     @classmethod
     def applies(cls, traits: Traits) -> bool:

@@ -12,12 +12,13 @@ from nearkin.arrays import Array, read_only, to_arrow
 from nearkin.items.model.queries import Queries
 from nearkin.items.signals.signal import ItemSignal, Tables, Training
 from nearkin.kernels.chance import hash_ids, mixed
-from nearkin.kernels.compile import kernel, kernel_writing
-from nearkin.kernels.intrinsics import prefetch
+from nearkin.kernels.compile import inlined, kernel, kernel_writing
+from nearkin.kernels.intrinsics import dot, prefetch
 from nearkin.kernels.sparse import Rows
 from nearkin.ranking.popular import by_popularity
 
 DIMENSIONS = 128
+"""As many as ``dot`` takes."""
 MOST_ITEMS = 50_000
 BYTES_PER_ITEM = DIMENSIONS * 24
 _AHEAD = 6
@@ -43,31 +44,25 @@ class Taste(ItemSignal):
         places[covered] = np.arange(len(covered))
         scales = np.append(1 / np.sqrt(counts[covered]), 0).astype(np.float32)[:, None]
         vectors = _random_start(np.append(hash_ids(training.item_ids.take(to_arrow(covered)), 0), np.uint64(0)))
-        for _ in range(_ROUNDS):
-            vectors = _orthonormal(_shared_by_users(training, places, vectors * scales) * scales)
+        for number in range(_ROUNDS):
+            vectors = _shared_by_users(training, places, vectors * scales) * scales
+            # Two rounds shrink no axis beyond the digits of a float32.
+            vectors = _orthonormal(vectors) if number % 2 else vectors
         lengths = np.linalg.norm(vectors, axis=1)
         directions = vectors / lengths.clip(1e-20)[:, None]
         return {"places": places, "directions": directions.ravel(), "lengths": lengths, "scales": scales.ravel()}
 
     def features(self, queries: Queries, candidates: Rows) -> dict[str, Array]:
-        places, lengths, scales = (self.tables[name] for name in ("places", "lengths", "scales"))
-        directions, wanted = self.tables["directions"].reshape(-1, DIMENSIONS), places[candidates.columns]
-
-        def along(had: Rows) -> tuple[Array, Array]:
-            weights = had.values.astype(np.float32)
-            return _along(had.offsets, places[had.columns], weights, directions, candidates.offsets, wanted)
-
-        had = queries.items
-        pasts = (
-            {"all": had} if self.traits.now is None else {"all": had, "recent": queries.recent, "last": queries.last}
-        )
-        features = {}
-        for name, past in pasts.items():
-            products, norms = along(past)
-            features[name] = products / candidates.spread(np.maximum(norms, 1e-20))
-        smoothed = along(had.with_values((lengths * scales)[places[had.columns]]))[0]
-        smoothed *= lengths[wanted] / np.maximum(scales[wanted], 1e-20)
-        return features | {"smoothed": smoothed, "length": lengths[wanted]}
+        places, lengths, scales = self.tables["places"], self.tables["lengths"], self.tables["scales"]
+        had, wanted = places.take(queries.items.columns), places.take(candidates.columns)
+        pasts = {"smoothed": lengths[had] * scales[had], "all": queries.items.values}
+        if self.traits.now is not None:
+            pasts |= {"recent": queries.recency, "last": queries.steps.values == 0}
+        weights = np.array(list(pasts.values()), np.float32)
+        products = _along(queries.items.offsets, had, weights, self.tables["directions"], candidates.offsets, wanted)
+        length = lengths.take(wanted)
+        products[0] *= length / np.maximum(scales.take(wanted), 1e-20)
+        return dict(zip(pasts, products, strict=True), length=length)
 
 
 def _random_start(hashes: Array) -> Array:
@@ -155,28 +150,40 @@ def _add_products(offsets: Array, items: Array, vectors: Array, product: Array) 
 @kernel_writing()
 def _along(
     offsets: Array, items: Array, weights: Array, vectors: Array, candidate_offsets: Array, candidates: Array
-) -> tuple[Array, Array]:
-    """Each candidate's product with the weighted sum of its user's vectors, and that sum's length."""
-    products, norms = np.empty(len(candidates), np.float32), np.empty(len(offsets) - 1)
-    total, lanes = np.empty(DIMENSIONS, np.float32), np.empty(DIMENSIONS, np.float32)
-    flat = vectors.reshape(-1)
-    for user in range(len(norms)):
-        total[:] = 0
+) -> Array:
+    """For each row of ``weights``: each candidate's product with the sum of its user's vectors, weighted so.
+
+    Each sum but the first is scaled to length 1.
+    """
+    products, totals = (
+        np.empty((len(weights), len(candidates)), np.float32),
+        np.empty((len(weights), DIMENSIONS), np.float32),
+    )
+    rows = vectors.reshape(-1, DIMENSIONS)
+    for user in range(len(offsets) - 1):
         for entry in range(offsets[user], offsets[user + 1]):
-            item, weight = items[entry], weights[entry]
+            _fetch(vectors, items[entry])
+        for past in range(len(weights)):
             for axis in range(DIMENSIONS):
-                total[axis] += weight * vectors[item, axis]
-        norms[user] = np.sqrt((total * total).sum())
+                totals[past, axis] = 0
+            for entry in range(offsets[user], offsets[user + 1]):
+                item, weight = items[entry], weights[past, entry]
+                for axis in range(DIMENSIONS if weight else 0):
+                    totals[past, axis] += weight * rows[item, axis]
+            length = max(np.sqrt(dot(totals, past * DIMENSIONS, totals, past * DIMENSIONS)), np.float32(1e-20))
+            for axis in range(DIMENSIONS if past else 0):
+                totals[past, axis] /= length
         for entry in range(candidate_offsets[user], candidate_offsets[user + 1]):
-            # The vectors are scattered, and waiting for one costs more than its product.
-            coming = np.int64(candidates[min(entry + _AHEAD, len(candidates) - 1)]) * DIMENSIONS
-            for line in range(0, DIMENSIONS, 16):
-                prefetch(flat, coming + line)
-            # Summed by halves: a fixed order that still vectorises.
-            other, product = candidates[entry], np.float32(0)
-            for axis in range(64):
-                lanes[axis] = total[axis] * vectors[other, axis] + total[axis + 64] * vectors[other, axis + 64]
-            for axis in range(16):
-                product += lanes[axis] + (lanes[axis + 16] + lanes[axis + 32] + lanes[axis + 48])
-            products[entry] = product
-    return products, norms
+            _fetch(vectors, candidates[min(entry + _AHEAD, len(candidates) - 1)])
+            for past in range(len(weights)):
+                products[past, entry] = dot(
+                    totals, past * DIMENSIONS, vectors, np.int64(candidates[entry]) * DIMENSIONS
+                )
+    return products
+
+
+@inlined
+def _fetch(vectors: Array, row: int) -> None:
+    """The vectors are scattered, and waiting for one costs more than its product."""
+    for line in range(0, DIMENSIONS, 16):
+        prefetch(vectors, np.int64(row) * DIMENSIONS + line)

@@ -4,14 +4,17 @@ import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.items.model.preferences import DAY, decay
-from nearkin.items.model.queries import Queries
-from nearkin.items.signals.signal import ItemSignal, Tables, Training
+from nearkin.items.model.queries import Queries, Traits
+from nearkin.items.signals.signal import ItemSignal, Tables, Training, looked_up, side_by_side
 from nearkin.kernels.sparse import Rows
 from nearkin.ranking.popular import by_popularity
 from nearkin.ranking.signal import Reasons, Scores
 
 _HALF_LIVES = (1, 4, 16, 64)
+_RATIOS = (1, 4), (4, 16), (4, 64)
+_OVER_TIME = *(f"{days} days" for days in _HALF_LIVES), *(f"{a} over {b} days" for a, b in _RATIOS), "age", "idle"
 _POPULAR = 300
+_FALLING = 1 / np.arange(1, _POPULAR + 1)
 # A week's share of the users is this many times that of the last months.
 _RISING = 1.5
 
@@ -44,45 +47,39 @@ class Trends(ItemSignal):
             sold = np.count_nonzero(tables["users"])
             shares = {days: tables[f"{days} days"] * sold / (tables[f"{days} days"].sum() or 1) for days in _HALF_LIVES}
             tables |= {f"{days} days": share for days, share in shares.items()}
-            tables |= {
-                f"{a} over {b} days": (shares[a] + 0.1) / (shares[b] + 0.1) for a, b in ((1, 4), (4, 16), (4, 64))
-            }
+            tables |= {f"{a} over {b} days": (shares[a] + 0.1) / (shares[b] + 0.1) for a, b in _RATIOS}
             tables |= {
                 "age": np.nan_to_num(now / DAY - first, neginf=-1),
                 "idle": np.nan_to_num(now / DAY - last, posinf=-1),
             }
-        return tables | {"leaders": leaders[: np.count_nonzero(lately)]}
-
-    def scores(self, queries: Queries) -> dict[str, Scores]:
-        leaders = self.tables["leaders"][:_POPULAR]
-        offsets = np.arange(queries.count + 1) * len(leaders)
-        values = np.tile(1 / np.arange(1, len(leaders) + 1), queries.count)
+        names = _names(training.traits)
+        tables["size"] = np.log(np.maximum(tables["users"], 1))
         return {
-            "leading": Scores(
-                Rows(offsets, np.tile(leaders, queries.count), values), 10 if self.traits.now is None else 30
-            )
+            "items": side_by_side(tables[name] for name in names),
+            "leaders": leaders[: np.count_nonzero(lately)][:_POPULAR],
         }
 
+    def scores(self, queries: Queries) -> dict[str, Scores]:
+        leaders = self.tables["leaders"]
+        columns, values = (one[None].repeat(queries.count, 0).ravel() for one in (leaders, _FALLING[: len(leaders)]))
+        rows = Rows(np.arange(queries.count + 1) * len(leaders), columns, values)
+        return {"leading": Scores(rows, 10 if self.traits.now is None else self.nominees(30))}
+
     def features(self, queries: Queries, candidates: Rows) -> dict[str, Array]:
-        names = ["users"]
-        if self.traits.now is not None:
-            names += [
-                *(f"{days} days" for days in _HALF_LIVES),
-                "1 over 4 days",
-                "4 over 16 days",
-                "4 over 64 days",
-                "age",
-                "idle",
-            ]
-        items = candidates.columns.astype(np.intp)
-        features = {name: self.tables[name][items] for name in names}
-        usual = queries.items.with_values(
-            np.log(np.maximum(self.tables["users"][queries.items.columns], 1))
-        ).sums() / np.maximum(queries.items.lengths, 1)
-        # Rounded, since where the two cancel only the logarithms' last bits are left, which depend on the processor.
-        return features | {"over the user's usual": np.round(np.log1p(features["users"]) - candidates.spread(usual), 6)}
+        features, had = self._of(candidates), queries.items
+        sizes = self.tables["items"][:: len(features)][had.columns]
+        usual = had.with_values(sizes).sums() / np.maximum(had.lengths, 1)
+        return features | {"over the user's usual": features["size"] - candidates.spread(usual)}
 
     def reasons(self, queries: Queries, listed: Rows) -> Reasons:
-        popular = np.isin(listed.columns, self.tables["leaders"][: min(_POPULAR, self.traits.item_count // 10)])
-        rising = self.traits.now is not None and self.tables["4 over 64 days"][listed.columns] >= _RISING
+        popular = np.isin(listed.columns, self.tables["leaders"][: self.traits.item_count // 10])
+        rising = self.traits.now is not None and self._of(listed)["4 over 64 days"] >= _RISING
         return Reasons.plain(np.where(rising, 2, popular))
+
+    def _of(self, items: Rows) -> dict[str, Array]:
+        return looked_up(self.tables["items"], _names(self.traits), items.columns)
+
+
+def _names(traits: Traits) -> tuple[str, ...]:
+    """Of the table's columns. The first is the logarithm of the count of users."""
+    return ("size",) if traits.now is None else ("size", *_OVER_TIME)

@@ -27,7 +27,7 @@ class Tuned(ItemSignal):
         return model_weights(queries, self.scorer.model)
 
     def scores(self, queries: Queries) -> dict[str, Scores]:
-        return {"score": Scores(self.scorer.scores(self._weights(queries)), 60)}
+        return {"score": Scores(self.scorer.scores(self._weights(queries)), self.nominees(60))}
 
     def reasons(self, queries: Queries, listed: Rows) -> Reasons:
         places = listed._replace(columns=self.scorer.places_of(listed.columns))

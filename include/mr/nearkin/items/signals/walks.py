@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.items.model.definition import RP3BETA, Model
-from nearkin.items.model.queries import Queries
+from nearkin.items.model.queries import Queries, Traits
 from nearkin.items.signals.matches import by_columns
 from nearkin.items.signals.signal import ItemSignal
 from nearkin.kernels.sparse import Accumulator, Rows
@@ -22,25 +22,36 @@ def hop(scores: Rows, neighbours: Rows, accumulator: Accumulator, starts: int = 
 
 
 class Walks(ItemSignal):
-    """Scores candidates by random walks from the user's items, and by their cosine with those."""
+    """Scores candidates by random walks from the user's items."""
 
     name = "neighbours"
     phrases = ("what people with the same items chose", "chosen by people who had {}")
-    matrices: ClassVar = {**WALKS, "cosine": Model(similarity="cosine", weight="binary")}
+    matrices = WALKS
 
     def scores(self, queries: Queries) -> dict[str, Scores]:
-        walks, had, multiply = self.neighbours["walks"], queries.items, self.accumulator.multiply
-        near = multiply(had, walks)
-        scores = {
-            "walks": Scores(near, 30),
-            "longer walks": Scores(hop(near, walks, self.accumulator), 10),
-            "cosine": Scores(multiply(had, self.neighbours["cosine"]), 10),
-        }
-        return (
-            scores
-            if self.traits.now is None
-            else scores | {"recent walks": Scores(multiply(queries.recent, walks), 20)}
-        )
+        near = self.accumulator.multiply(queries.items, self.neighbours["walks"])
+        scores = {"walks": Scores(near, self.nominees(30))}
+        if not self.traits.follows_days:
+            scores["longer walks"] = Scores(hop(near, self.neighbours["walks"], self.accumulator), 10)
+        return scores
+
+    def reasons(self, queries: Queries, listed: Rows) -> Reasons:
+        return Reasons.naming(by_columns(queries.items, self.neighbours["walks"], listed, self.accumulator.width).items)
+
+
+class Overlaps(ItemSignal):
+    """How many users a candidate shares with each of the user's items, as a cosine."""
+
+    name = "overlaps"
+    phrases = ("how often it goes with the user's items", "often had with {}")
+    matrices: ClassVar = {"cosine": Model(similarity="cosine", weight="binary")}
+
+    @classmethod
+    def applies(cls, traits: Traits) -> bool:
+        return not traits.follows_days
+
+    def scores(self, queries: Queries) -> dict[str, Scores]:
+        return {"cosine": Scores(self.accumulator.multiply(queries.items, self.neighbours["cosine"]), 10)}
 
     def features(self, queries: Queries, candidates: Rows) -> dict[str, Array]:
         matches = by_columns(queries.items, self.neighbours["cosine"], candidates, self.accumulator.width)

@@ -13,13 +13,12 @@ import numpy as np
 from nearkin.arrays import Array, read_only
 from nearkin.items.model.measures import Measure
 from nearkin.kernels.compile import inlined, kernel
-from nearkin.kernels.selection import list_reaching
+from nearkin.kernels.selection import LANES_PER_KEPT, floor_of, list_reaching
 from nearkin.kernels.sparse import Rows, uniform
 
 # Both are many times what rounding can do: as a share of a value, and to values near 0.
 _RELATIVE_ERROR, _ABSOLUTE_ERROR = 1e-13, 1e-290
 _MOST_LOGARITHMS = 1 << 17
-_LANES_PER_KEPT = 8
 
 
 @dataclass(frozen=True)
@@ -111,47 +110,19 @@ def _likelihoods(
 
 
 @kernel
-def _floor(estimates: Array, keep: int, lanes: Array) -> float:
-    """A value that at least ``keep`` of the estimates reach, and few more. There must be more than ``keep``.
-
-    It is found among the maxima of disjoint lanes, by counting those that reach one of them: all of that vectorises.
-    """
-    lanes = lanes[: len(estimates)]
-    lanes[:] = -np.inf
-    for first in range(0, len(estimates), len(lanes)):
-        some = estimates[first : first + len(lanes)]
-        for lane in range(np.uint64(len(some))):
-            # With no sum this becomes a masked store, which is several times slower.
-            lanes[lane] = some[lane] if some[lane] > lanes[lane] else lanes[lane] + 0.0
-    low, high = -np.inf, np.inf
-    # Long steps come first, so that a sorted row doesn't take a count for each of its entries.
-    for step in (64, 8, 1):
-        for at in range(np.uint64(0), np.uint64(len(lanes)), np.uint64(step)):
-            trial = lanes[at]
-            reaching = 0
-            if (low < trial) & (trial < high):
-                for lane in range(np.uint64(len(lanes))):
-                    reaching += lanes[lane] >= trial
-                if keep <= reaching <= keep + keep // 16:
-                    return float(trial)
-                low, high = (trial, high) if reaching >= keep else (low, trial)
-    return low
-
-
-@kernel
 def _reaching(
     offsets: Array, columns: Array, sums: Array, estimates: Array, keep: int, error: float
 ) -> tuple[Array, Array, Array]:
     """The entries whose estimates come within rounding of their row's best ``keep``, as offsets, columns and sums."""
     ends = np.zeros(len(offsets), np.int64)
     size = np.uint64(0)
-    lanes = np.empty(_LANES_PER_KEPT * keep)
+    lanes = np.empty(LANES_PER_KEPT * keep)
     kept_columns = np.empty(len(columns), np.uint32)
     kept = np.empty(len(columns))
     passing = np.empty(len(columns), np.uint64)
     for row in range(len(offsets) - 1):
         start, stop = offsets[row], offsets[row + 1]
-        last = _floor(estimates[start:stop], keep, lanes) if stop - start > keep else -np.inf
+        last = floor_of(estimates[start:stop], keep, lanes) if stop - start > keep else -np.inf
         floor = last * (1 - math.copysign(_RELATIVE_ERROR, last)) - error
         for place in range(list_reaching(estimates, np.uint64(start), np.uint64(stop), floor, passing)):
             kept_columns[size], kept[size] = columns[passing[place]], sums[passing[place]]

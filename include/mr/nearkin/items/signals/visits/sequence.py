@@ -23,10 +23,11 @@ class Sequence(ItemSignal):
     def scores(self, queries: Queries) -> dict[str, Scores]:
         after = self.neighbours["sequence"]
         following = self.accumulator.multiply(queries.recent, after)
+        starts = 10 if self.traits.follows_days else 20
         return {
-            "after": Scores(following, 40),
+            "after": Scores(following, self.nominees(40)),
             "after the last": Scores(self.accumulator.multiply(queries.last, after), 10),
-            "later still": Scores(hop(following, after, self.accumulator), 20),
+            "later still": Scores(hop(following, after, self.accumulator, starts), self.nominees(20)),
         }
 
     def reasons(self, queries: Queries, listed: Rows) -> Reasons:

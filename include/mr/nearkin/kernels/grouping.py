@@ -6,7 +6,10 @@ Rows are given by ``offsets``: row r is the entries from ``offsets[r]`` up to ``
 import numpy as np
 
 from nearkin.arrays import Array
-from nearkin.kernels.compile import kernel
+from nearkin.kernels.compile import kernel, kernel_writing
+
+_MOST_COUNTED = 200
+"""In a row this short, counting the keys before each one is quicker than sorting, since it has no branch."""
 
 
 @kernel
@@ -86,6 +89,23 @@ def merge_runs(keys: Array, lengths: Array, key_count: int, values: Array) -> tu
         cursors[keys[run]] += lengths[run]
         source += length
     return offsets[:-1], merged
+
+
+@kernel_writing()
+def order_within(offsets: Array, keys: Array) -> Array:
+    """The positions of the entries, each row's in the order of their keys. Those with one key keep their order."""
+    order = np.empty(len(keys), np.int64)
+    for row in range(len(offsets) - 1):
+        start, stop = offsets[row], offsets[row + 1]
+        if stop - start > _MOST_COUNTED:
+            order[start:stop] = start + np.argsort(keys[start:stop], kind="mergesort")
+            continue
+        for entry in range(start, stop):
+            place, key = start, keys[entry]
+            for other in range(np.uint64(start), np.uint64(stop)):
+                place += (keys[other] < key) | ((keys[other] == key) & (np.int64(other) < entry))
+            order[place] = entry
+    return order
 
 
 @kernel

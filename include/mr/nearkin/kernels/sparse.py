@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import Array, chunk_ranges, offsets_of, read_only
-from nearkin.kernels.compile import kernel_writing
+from nearkin.kernels.compile import inlined, kernel_writing
 from nearkin.kernels.grouping import rows_and_ranks, transpose
 from nearkin.kernels.intrinsics import prefetch
 from nearkin.kernels.selection import (
@@ -22,6 +22,7 @@ from nearkin.kernels.selection import (
     rank_sort,
     settle_ranks,
 )
+from nearkin.kernels.sieve import SIFTED_AT_ONCE, empty, fill, position, sieve_for, sift
 
 ABOVE_ZERO = 5e-324
 """The least positive number."""
@@ -34,7 +35,8 @@ _UNTOUCHED = np.uint64(1 << 63)
 _AHEAD, _REACH = 4, 512
 # Sorting this many entries more than are kept costs less than dropping them first.
 _SPARE = 40
-_ROW_AT_ONCE = 1024
+# The sums of a wide accumulator don't stay in the cache, so a short row finds its columns by a small hash table.
+_SLOT_BITS, _WIDE, _SHORT = 14, 1 << 16, 3000
 _flat = np.ascontiguousarray
 
 
@@ -170,7 +172,7 @@ class Accumulator:
 
     def look_up(self, rows: Rows, wanted: Rows) -> Array:
         """The value in ``rows`` at each entry of ``wanted``, or 0."""
-        return _look_up(*_typed(rows), *_places(wanted), self._sums, self._marks)
+        return _look_up(*_typed(rows), *_places(wanted))
 
     def union(self, parts: Sequence[Rows]) -> Rows:
         """A 1 for each column that any of the parts has in that row, in ascending order."""
@@ -235,6 +237,28 @@ def _visits(offsets: Array, columns: Array, right_offsets: Array) -> Array:
     return totals
 
 
+@inlined
+def _add_by_hash(
+    column: int, addend: float, slots: Array, start: np.uint64, size: np.uint64, columns: Array, values: Array
+) -> np.uint64:
+    """Add to the column's entry among those from ``start`` up to ``size``, or to a new one. Returns the new size.
+
+    A slot holds one more than an entry's position, so those of earlier rows need no clearing.
+    """
+    one = np.uint64(1)
+    slot = np.uint64(np.uint32(np.uint64(column) * np.uint64(2654435761))) >> np.uint64(32 - _SLOT_BITS)
+    at = np.uint64(slots[slot])
+    while (at > start) & (columns[max(at, one) - one] != column):
+        slot = slot + one & np.uint64((1 << _SLOT_BITS) - 1)
+        at = np.uint64(slots[slot])
+    is_new = at <= start
+    at = size if is_new else at - one
+    values[size] = 0.0
+    slots[slot], columns[at] = at + one, column
+    values[at] += addend
+    return size + np.uint64(is_new)
+
+
 @kernel_writing("sums")
 def _multiply(
     offsets: Array,
@@ -252,8 +276,9 @@ def _multiply(
         capacity += min(cost, len(sums))
     ends, columns, values = np.zeros(len(offsets), np.int64), np.empty(capacity, np.uint32), np.empty(capacity)
     size, weighted = np.uint64(0), len(right_values) > 0
+    slots = np.zeros(1 << _SLOT_BITS if len(sums) > _WIDE and capacity < 2**32 else 0, np.uint32)
     for row in range(len(costs)):
-        start, listing = size, costs[row] < 2 * len(sums)
+        start, listing, hashing = size, costs[row] < 2 * len(sums), len(slots) > 0 and costs[row] < _SHORT
         for entry in range(offsets[row], offsets[row + 1]):
             prefetch(right_offsets, picks[min(entry + 4 * _AHEAD, last)])
             coming = np.int64(picks[min(entry + _AHEAD, last)])
@@ -264,7 +289,11 @@ def _multiply(
                 prefetch(right_values, line if weighted else 0)
             pick, weight = np.int64(picks[entry]), weights[entry]
             terms = range(np.uint64(right_offsets[pick]), np.uint64(right_offsets[pick + 1]))
-            if listing:
+            if hashing:
+                for term in terms:
+                    addend = weight * right_values[term] if weighted else weight
+                    size = _add_by_hash(right_columns[term], addend, slots, start, size, columns, values)
+            elif listing:
                 for term in terms:
                     column = right_columns[term]
                     columns[size] = column
@@ -277,7 +306,7 @@ def _multiply(
                 for term in terms:
                     sums[right_columns[term]] += weight + 0.0
         if listing:
-            for at in range(start, size):
+            for at in range(size if hashing else start, size):
                 values[at], sums[columns[at]] = sums[columns[at]], -0.0
         else:
             for place in range(np.uint64(len(sums))):
@@ -311,27 +340,23 @@ def _plus(
     return ends, all_columns[:size], totals[:size]
 
 
-@kernel_writing("sums", "marks")
-def _look_up(
-    offsets: Array, columns: Array, values: Array, wanted_offsets: Array, wanted: Array, sums: Array, marks: Array
-) -> Array:
-    """Of a long row, only the entries that are wanted are written to ``sums``: reading a mark costs far less."""
-    found, hits = np.empty(len(wanted)), np.empty(_ROW_AT_ONCE + 1, np.uint64)
+@kernel_writing()
+def _look_up(offsets: Array, columns: Array, values: Array, wanted_offsets: Array, wanted: Array) -> Array:
+    found, sieve = np.zeros(len(wanted)), sieve_for(wanted_offsets)
     for row in range(len(offsets) - 1):
-        asked = range(np.uint64(wanted_offsets[row]), np.uint64(wanted_offsets[row + 1]))
-        for entry in asked:
-            marks[wanted[entry]] = True
-        for start in range(offsets[row], offsets[row + 1], _ROW_AT_ONCE):
-            size = np.uint64(0)
-            for entry in range(np.uint64(start), np.uint64(min(start + _ROW_AT_ONCE, offsets[row + 1]))):
-                hits[size] = entry
-                size += np.uint64(marks[columns[entry]])
-            for hit in range(size):
-                sums[columns[hits[hit]]] = values[hits[hit]]
-        for entry in asked:
-            found[entry] = sums[wanted[entry]] + 0.0
-        for entry in asked:
-            sums[wanted[entry]], marks[wanted[entry]] = -0.0, False
+        first, last = wanted_offsets[row], wanted_offsets[row + 1]
+        fill(sieve, wanted, first, last)
+        for start in range(offsets[row], offsets[row + 1], SIFTED_AT_ONCE):
+            for hit in range(sift(sieve, columns, start, offsets[row + 1])):
+                at = position(sieve, wanted, columns[sieve.passed[hit]])
+                if at >= 0:
+                    found[at] = values[sieve.passed[hit]] + 0.0
+        for entry in range(first, last):
+            # Only a column's last entry has its value yet.
+            twin = sieve.earlier[entry + 1]
+            if twin:
+                found[twin - 1] = found[position(sieve, wanted, wanted[twin - 1])]
+        empty(sieve, wanted, first, last)
     return found
 
 

@@ -19,6 +19,7 @@ from nearkin.items.model.grouping import ByUser, Grouped
 from nearkin.items.model.histories import EARLIER, Histories
 from nearkin.items.model.returned import returns_in
 from nearkin.items.model.vectors import INDEX, owned, partition_key, rated, vector_files
+from nearkin.kernels.grouping import order_within
 from nearkin.storage import Location
 
 MOST_ROWS = 20_000
@@ -37,7 +38,7 @@ class MakeHistories(ByUser):
     def shrink(self, rows: Grouped, task: Task) -> Grouped:
         lengths = np.diff(rows.offsets)
         owners = np.repeat(np.arange(len(lengths)), lengths)
-        order = np.lexsort((rows.columns["times"], owners)) if "times" in rows.columns else np.arange(len(owners))
+        order = order_within(rows.offsets, rows.columns["times"]) if "times" in rows.columns else np.arange(len(owners))
         order = order[rows.offsets[1:][owners] - np.arange(len(owners)) <= MOST_ROWS]
         columns = {name: values[order] for name, values in rows.columns.items()}
         return Grouped(rows.users, offsets_of(np.minimum(lengths, MOST_ROWS)), columns)

@@ -6,10 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from nearkin.arrays import Array, read_only, run_starts
+from nearkin.arrays import Array, read_only
 from nearkin.contract.block import Block
 from nearkin.items.model.definition import Model
 from nearkin.items.model.vectors import in_item_order
+from nearkin.kernels.compile import kernel_writing
+from nearkin.kernels.grouping import order_within
 from nearkin.kernels.sparse import Rows
 
 DAY = 86_400 * 10**9
@@ -41,11 +43,18 @@ def steps_back(offsets: Array, times: Array) -> Array:
 
     So rows of one time have no order among them.
     """
-    owners = np.arange(len(offsets) - 1).repeat(offsets[1:] - offsets[:-1])
-    order = np.lexsort((times, owners))
-    ranks = run_starts(times[order]).cumsum()
-    steps = np.empty(len(times), np.float32)
-    steps[order] = ranks[offsets[1:][owners] - 1] - ranks
+    order, steps = order_within(offsets, times), np.empty(len(times), np.float32)
+    steps[order] = steps_after(offsets, times[order])
+    return steps
+
+
+@kernel_writing()
+def steps_after(offsets: Array, times: Array) -> Array:
+    """What ``steps_back`` gives, for entries that are in time order."""
+    steps = np.zeros(len(times), np.float32)
+    for user in range(len(offsets) - 1):
+        for entry in range(offsets[user + 1] - 2, offsets[user] - 1, -1):
+            steps[entry] = steps[entry + 1] + (times[entry] != times[entry + 1])
     return steps
 
 

@@ -6,10 +6,13 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from nearkin.arrays import Array, offsets_of, run_starts
+from nearkin.arrays import Array, offsets_of
 from nearkin.ingest.events.kinds import EventKinds
 from nearkin.items.model.histories import EARLIER, EXCLUDED, Histories
+from nearkin.items.model.preferences import steps_after
 from nearkin.items.model.returned import without_returned
+from nearkin.kernels.compile import kernel_writing
+from nearkin.kernels.grouping import order_within
 from nearkin.kernels.repeats import NO_MARKS, merge_repeats
 from nearkin.kernels.sparse import Rows, beside
 
@@ -83,15 +86,10 @@ class Queries:
     def _merge(self) -> None:
         rows = self.rows
         events = self.traits.events
-        self._owners = np.arange(self.count).repeat(rows.lengths)
-        cells = self._owners << 32 | rows.items
-        order = cells.argsort(kind="stable")
-        is_last = run_starts(cells[order][::-1])[::-1]
-        entries = (is_last.cumsum() - is_last).astype(np.uint32)
-        self._last_rows = order[is_last]
-        self.entry_of_row = np.empty(len(order), np.int64)
+        order = order_within(rows.offsets, rows.items)
+        entries, entry_of_row, self._last_rows = _numbered(rows.offsets, rows.items, order)
+        self.entry_of_row = entry_of_row
         """For each of ``rows``: its item's entry in ``items``."""
-        self.entry_of_row[order] = entries
         offsets = rows.offsets.copy()
         ratings = rows.ratings[order].astype(np.float64)
         marks = events.marks[rows.events[order]] if len(events.names) > 1 else NO_MARKS
@@ -106,9 +104,7 @@ class Queries:
     @cached_property
     def row_steps(self) -> Array:
         """For each of ``rows``: how many steps the history has after it."""
-        numbers = run_starts(self.rows.times).cumsum()
-        steps: Array = (numbers[self.rows.offsets[1:][self._owners] - 1] - numbers).astype(np.float32)
-        return steps
+        return steps_after(self.rows.offsets, self.rows.times)
 
     @cached_property
     def items(self) -> Rows:
@@ -177,3 +173,20 @@ class Queries:
             return Rows.empty(self.count)
         kept = self.histories.events == event
         return Rows.of_ones(offsets_of(kept)[self.histories.offsets], self.histories.items[kept])
+
+
+@kernel_writing()
+def _numbered(offsets: Array, items: Array, order: Array) -> tuple[Array, Array, Array]:
+    """Numbers each history's distinct items, given the ``order`` of its rows by item.
+
+    Returns each row's number, in that order and in the rows' own, and each number's last row.
+    """
+    in_order, by_row, last_rows = np.empty(len(order), np.uint32), np.empty_like(order), np.empty_like(order)
+    number = -1
+    for history in range(len(offsets) - 1):
+        item = -1
+        for place in range(offsets[history], offsets[history + 1]):
+            row = order[place]
+            number += items[row] != item
+            in_order[place], by_row[row], last_rows[number], item = number, number, row, items[row]
+    return in_order, by_row, last_rows[: number + 1]

@@ -12,10 +12,10 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from nearkin.arrays import Array, offsets_of, read_only
+from nearkin.arrays import Array, offsets_of
 from nearkin.contract.block import Block
 from nearkin.contract.work import Work
-from nearkin.kernels.grouping import transpose
+from nearkin.kernels.grouping import order_within
 from nearkin.kernels.numbering import positions
 from nearkin.kernels.sparse import Rows
 from nearkin.storage import Location
@@ -78,16 +78,12 @@ def never_again(vectors: Block, keep_owned: bool) -> list[Rows]:
 
 def in_item_order(vectors: Block) -> Array:
     """The order that sorts each user's entries by item, which is the order of every score's sum."""
-    entries = rated(vectors).with_values(np.arange(len(vectors["items"]), dtype=np.uint32))
-    return entries.transposed(int(entries.columns.max(initial=0)) + 1).transposed(entries.height).values
+    return order_within(vectors["offsets"], vectors["items"])
 
 
 def had_in_order(vectors: Block) -> tuple[Array, Array]:
     """Each user's items, ascending, as offsets and items."""
-    items = vectors["items"]
-    users = len(vectors["offsets"]) - 1
-    offsets, owners = transpose(vectors["offsets"], items, int(items.max(initial=0)) + 1, None, None)
-    return transpose(read_only(offsets), read_only(owners), users, None, None)
+    return vectors["offsets"], vectors["items"].take(in_item_order(vectors))
 
 
 def spread_out(offsets: Array, users: pa.Array, among: pa.Array) -> Array:

@@ -8,6 +8,7 @@ from nearkin.arrays import Array, read_only
 from nearkin.kernels.compile import kernel
 from nearkin.kernels.intrinsics import prefetch
 from nearkin.kernels.numbering import ABSENT
+from nearkin.kernels.sieve import SIFTED_AT_ONCE, empty, fill, position, sieve_for, sift
 from nearkin.kernels.sparse import Rows, uniform
 
 
@@ -20,9 +21,9 @@ class Matches(NamedTuple):
     """The item of the largest term, or ``ABSENT`` if none is above 0."""
 
 
-def by_columns(had: Rows, columns: Rows, candidates: Rows, width: int) -> Matches:
+def by_columns(had: Rows, columns: Rows, candidates: Rows) -> Matches:
     """Match by the similarities in the items' columns. Here ``sums`` counts the items that lead to a candidate."""
-    return Matches(*_by_columns(*uniform(had), *Rows(*map(read_only, columns)), *uniform(candidates)[:2], width))
+    return Matches(*_by_columns(*uniform(had), *Rows(*map(read_only, columns)), *uniform(candidates)[:2]))
 
 
 def by_products(had: Rows, left: Rows, right: Rows, candidates: Rows, width: int) -> Matches:
@@ -41,30 +42,26 @@ def _by_columns(
     similarities: Array,
     candidate_offsets: Array,
     candidates: Array,
-    width: int,
 ) -> tuple[Array, Array, Array]:
     counts, largest = np.zeros(len(candidates)), np.zeros(len(candidates))
-    causes, entry_of = np.full(len(candidates), ABSENT, np.uint32), np.zeros(width, np.uint32)
-    hits = np.empty(width + 1, np.uint64)
+    causes, sieve = np.full(len(candidates), ABSENT, np.uint32), sieve_for(candidate_offsets)
     for user in range(len(offsets) - 1):
-        for entry in range(candidate_offsets[user], candidate_offsets[user + 1]):
-            entry_of[candidates[entry]] = entry + 1
+        fill(sieve, candidates, candidate_offsets[user], candidate_offsets[user + 1])
         for had in range(offsets[user], offsets[user + 1]):
-            item, weight, found = np.int64(items[had]), weights[had], np.uint64(0)
-            coming = column_offsets[items[min(had + 2, len(items) - 1)]]
-            for line in range(0, 128, 16):
+            item, weight = np.int64(items[had]), weights[had]
+            prefetch(column_offsets, items[min(had + 16, len(items) - 1)])
+            coming = column_offsets[items[min(had + 4, len(items) - 1)]]
+            for line in range(0, 112, 16):
                 prefetch(neighbours, coming + line)
-            # Few neighbours are candidates, and no branch could predict which.
-            for term in range(np.uint64(column_offsets[item]), np.uint64(column_offsets[item + 1])):
-                hits[found] = term
-                found += np.uint64(entry_of[neighbours[term]] != 0)
-            for hit in range(found):
-                at, value = np.uint64(entry_of[neighbours[hits[hit]]]) - np.uint64(1), weight * similarities[hits[hit]]
-                counts[at] += 1
-                if value > largest[at]:
-                    largest[at], causes[at] = value, item
-        for entry in range(candidate_offsets[user], candidate_offsets[user + 1]):
-            entry_of[candidates[entry]] = 0
+            for start in range(column_offsets[item], column_offsets[item + 1], SIFTED_AT_ONCE):
+                for hit in range(sift(sieve, neighbours, start, column_offsets[item + 1])):
+                    at = position(sieve, candidates, neighbours[sieve.passed[hit]])
+                    if at >= 0:
+                        value = weight * similarities[sieve.passed[hit]]
+                        counts[at] += 1
+                        if value > largest[at]:
+                            largest[at], causes[at] = value, item
+        empty(sieve, candidates, candidate_offsets[user], candidate_offsets[user + 1])
     return counts, largest, causes
 
 

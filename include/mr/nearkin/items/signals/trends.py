@@ -1,5 +1,7 @@
 """How popular an item is, lately and over longer times."""
 
+from functools import cached_property
+
 import numpy as np
 
 from nearkin.arrays import Array
@@ -72,9 +74,14 @@ class Trends(ItemSignal):
         return features | {"over the user's usual": features["size"] - candidates.spread(usual)}
 
     def reasons(self, queries: Queries, listed: Rows) -> Reasons:
-        popular = np.isin(listed.columns, self.tables["leaders"][: self.traits.item_count // 10])
+        popular = self._is_popular.take(listed.columns)
         rising = self.traits.now is not None and self._of(listed)["4 over 64 days"] >= _RISING
         return Reasons.plain(np.where(rising, 2, popular))
+
+    @cached_property
+    def _is_popular(self) -> Array:
+        count = self.traits.item_count
+        return np.bincount(self.tables["leaders"][: count // 10], minlength=count).astype(np.bool_)
 
     def _of(self, items: Rows) -> dict[str, Array]:
         return looked_up(self.tables["items"], _names(self.traits), items.columns)

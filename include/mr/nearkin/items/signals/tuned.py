@@ -31,5 +31,5 @@ class Tuned(ItemSignal):
 
     def reasons(self, queries: Queries, listed: Rows) -> Reasons:
         places = listed._replace(columns=self.scorer.places_of(listed.columns))
-        causes = by_columns(self._weights(queries), self.scorer.columns, places, self.accumulator.width).items
+        causes = by_columns(self._weights(queries), self.scorer.columns, places).items
         return Reasons.naming(np.where(causes == listed.columns, ABSENT, causes))

@@ -36,7 +36,7 @@ class Walks(ItemSignal):
         return scores
 
     def reasons(self, queries: Queries, listed: Rows) -> Reasons:
-        return Reasons.naming(by_columns(queries.items, self.neighbours["walks"], listed, self.accumulator.width).items)
+        return Reasons.naming(by_columns(queries.items, self.neighbours["walks"], listed).items)
 
 
 class Overlaps(ItemSignal):
@@ -54,7 +54,7 @@ class Overlaps(ItemSignal):
         return {"cosine": Scores(self.accumulator.multiply(queries.items, self.neighbours["cosine"]), 10)}
 
     def features(self, queries: Queries, candidates: Rows) -> dict[str, Array]:
-        matches = by_columns(queries.items, self.neighbours["cosine"], candidates, self.accumulator.width)
+        matches = by_columns(queries.items, self.neighbours["cosine"], candidates)
         return {
             "closest": matches.largest,
             "leads": matches.sums,
@@ -62,6 +62,4 @@ class Overlaps(ItemSignal):
         }
 
     def reasons(self, queries: Queries, listed: Rows) -> Reasons:
-        return Reasons.naming(
-            by_columns(queries.items, self.neighbours["cosine"], listed, self.accumulator.width).items
-        )
+        return Reasons.naming(by_columns(queries.items, self.neighbours["cosine"], listed).items)

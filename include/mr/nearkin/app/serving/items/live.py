@@ -115,7 +115,7 @@ class ByNeighbours:
             lists = lists.with_values(np.where(lists.values > _UNSCORED, lists.values, 0.0))
         if not explain:
             return Listed(lists, [])
-        causes = by_columns(weights, scorer.columns, lists, accumulator.width).items.tolist()
+        causes = by_columns(weights, scorer.columns, lists).items.tolist()
         pairs = zip(causes, lists.columns.tolist(), strict=True)
         return Listed(lists, [None if cause in (ABSENT, item) else ("goes with {}", cause) for cause, item in pairs])
 

@@ -126,4 +126,4 @@ class Conversion(ItemSignal):
         return {name: values[candidates.columns] for name, values in self.tables.items() if name != "leads"}
 
     def reasons(self, queries: Queries, listed: Rows) -> Reasons:
-        return Reasons.naming(by_columns(queries.items, self.tables["leads"], listed, self.accumulator.width).items)
+        return Reasons.naming(by_columns(queries.items, self.tables["leads"], listed).items)

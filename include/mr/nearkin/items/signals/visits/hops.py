@@ -45,4 +45,4 @@ class Hops(ItemSignal):
         }
 
     def reasons(self, queries: Queries, listed: Rows) -> Reasons:
-        return Reasons.naming(by_columns(queries.recent, self.tables["close"], listed, self.accumulator.width).items)
+        return Reasons.naming(by_columns(queries.recent, self.tables["close"], listed).items)

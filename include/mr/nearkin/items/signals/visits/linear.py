@@ -68,7 +68,7 @@ class Linear(ItemSignal):
         return {"next": Scores(self.accumulator.multiply(self._before(queries), self.tables["weights"]), 40)}
 
     def reasons(self, queries: Queries, listed: Rows) -> Reasons:
-        found = by_columns(self._before(queries), self.tables["weights"], listed, self.accumulator.width)
+        found = by_columns(self._before(queries), self.tables["weights"], listed)
         return Reasons.naming(found.items)
 
     def _before(self, queries: Queries) -> Rows:

@@ -31,6 +31,4 @@ class Sequence(ItemSignal):
         }
 
     def reasons(self, queries: Queries, listed: Rows) -> Reasons:
-        return Reasons.naming(
-            by_columns(queries.recent, self.neighbours["sequence"], listed, self.accumulator.width).items
-        )
+        return Reasons.naming(by_columns(queries.recent, self.neighbours["sequence"], listed).items)

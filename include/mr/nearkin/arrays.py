@@ -77,5 +77,5 @@ def even_cuts(costs: Array, count: int) -> list[int]:
 def sorted_distinct(values: Array) -> Array:
     """What ``np.unique`` gives. From numpy 2.3 that hashes integers, which is many times slower if most differ."""
     ordered = np.sort(values)
-    distinct: Array = ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
+    distinct: Array = ordered[run_starts(ordered)]
     return distinct

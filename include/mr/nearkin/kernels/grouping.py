@@ -109,6 +109,23 @@ def order_within(offsets: Array, keys: Array) -> Array:
 
 
 @kernel
+def interleaved(offsets: Array) -> tuple[Array, Array]:
+    """Given several parts' offsets, a row each: those of rows that have all the parts' entries, a part's after
+    another's, and each entry's position among the parts' laid end to end."""
+    ends, order = np.zeros(offsets.shape[1], np.int64), np.empty(offsets[:, -1].sum(), np.int64)
+    size = 0
+    for row in range(len(ends) - 1):
+        first = 0
+        for part in range(len(offsets)):
+            for entry in range(offsets[part, row], offsets[part, row + 1]):
+                order[size] = first + entry
+                size += 1
+            first += offsets[part, -1]
+        ends[row + 1] = size
+    return ends, order
+
+
+@kernel
 def rows_and_ranks(offsets: Array) -> tuple[Array, Array]:
     """Each entry's row, and its position in that row from 1."""
     rows, ranks = np.empty(offsets[-1], np.uint32), np.empty(offsets[-1], np.int32)

@@ -3,30 +3,49 @@
 Arrow's own table waits for one cache miss after another, which made text ids cost more than all the counting.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
 from nearkin.arrays import Array, read_only
-from nearkin.kernels.compile import inlined, kernel
+from nearkin.kernels.compile import inlined, kernel, kernel_writing
 from nearkin.kernels.intrinsics import load_word, prefetch
 
 ABSENT = np.uint32(2**32 - 1)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _LOW, _HALF, _ONE = np.uint64(2**32 - 1), np.uint64(32), np.uint64(1)
 _AHEAD = 16
+_LINE_FEED, _END = 10, 255
+"""No UTF-8 holds the second of these bytes."""
 
 
 def first_rows(ids: pa.Array) -> Array:
     """For each id, the row where it first occurs."""
-    spelled = _as_bytes(ids)
-    return _find(_empty_slots(len(ids)), *spelled, *spelled, _hashes(*spelled), True)
+    return _table_of(_as_bytes(ids))[1]
 
 
 def rows_among(ids: pa.Array, among: pa.Array) -> Array:
     """For each id, its first row among others of the same type, or ``ABSENT``."""
-    known, wanted, slots = _as_bytes(among), _as_bytes(ids), _empty_slots(len(among))
-    _find(slots, *known, *known, _hashes(*known), True)
-    return _find(slots, *known, *wanted, _hashes(*wanted), False)
+    known, wanted = _as_bytes(among), _as_bytes(ids)
+    return _find(_table_of(known)[0], *known, *wanted, _hashes(*wanted), None)
+
+
+class TextTable:
+    """Texts in flat arrays, for a server: few are found or read at a time, and its processes share the arrays."""
+
+    def __init__(self, texts: pa.Array, *, searched: bool = True) -> None:
+        self._spelled = _as_bytes(texts)
+        self._slots = _table_of(self._spelled if searched else _as_bytes(texts[:0]))[0]
+
+    def find(self, texts: Sequence[str]) -> Array:
+        """Each text's first row, or ``ABSENT``. A text with a line break is never found."""
+        if (lines := "\n".join([*texts, ""])).count("\n") > len(texts):
+            return self.find([text.replace("\n", "\r") for text in texts])
+        return _find_lines(self._slots, *self._spelled, np.frombuffer(lines.encode(errors="replace"), np.uint8))
+
+    def take(self, rows: Array) -> list[str]:
+        return list(map(bytes.decode, _gathered(*self._spelled, rows).tobytes().split(bytes([_END]))[:-1]))
 
 
 def leading_words(texts: pa.Array) -> Array:
@@ -49,9 +68,11 @@ def _as_bytes(ids: pa.Array) -> tuple[Array, Array]:
     return offsets, read_only(np.frombuffer(last or b"", np.uint8))
 
 
-def _empty_slots(rows: int) -> Array:
-    """A slot holds the upper half of an id's hash, and below it the id's row plus 1."""
-    return np.zeros(1 << (rows + rows // 2).bit_length(), np.uint64)
+def _table_of(ids: tuple[Array, Array]) -> tuple[Array, Array]:
+    """The slots, and each id's first row. A slot holds the upper half of an id's hash, and below it its row plus 1."""
+    rows = len(ids[0]) - 1
+    slots = np.zeros(1 << (rows + rows // 2).bit_length(), np.uint64)
+    return slots, _find(slots, *ids, *ids, _hashes(*ids), slots)
 
 
 @inlined
@@ -83,9 +104,9 @@ def _hashes(offsets: Array, data: Array) -> Array:
 
 @kernel
 def _find(
-    slots: Array, known_offsets: Array, known: Array, offsets: Array, data: Array, hashes: Array, add: bool
+    slots: Array, known_offsets: Array, known: Array, offsets: Array, data: Array, hashes: Array, added: Array | None
 ) -> Array:
-    """Each id's row among the known ones. With ``add`` they are those ids, and each new one takes a slot."""
+    """Each id's row among the known ones. If they are those ids, each new one takes a slot: ``added`` is the slots."""
     found, mask, last = np.full(len(hashes), ABSENT), np.uint64(len(slots) - 1), len(hashes) - 1
     for row in range(len(hashes)):
         # A look-up reads a slot, then an offset, then bytes. Each is fetched for a row further ahead than the next.
@@ -106,9 +127,41 @@ def _find(
                     found[row] = other
                     break
             place = (place + _ONE) & mask
-        if add and not slots[place]:
-            slots[place], found[row] = tag | np.uint64(row + 1), row
+        if added is not None and not slots[place]:
+            added[place], found[row] = tag | np.uint64(row + 1), row
     return found
+
+
+@kernel_writing()
+def _find_lines(slots: Array, known_offsets: Array, known: Array, lines: Array) -> Array:
+    offsets, data = np.zeros(len(lines) + 1, np.uint64), np.empty(len(lines) + 8, np.uint8)
+    count = size = 0
+    for byte in lines:
+        data[size] = byte
+        count, size = count + (byte == _LINE_FEED), size + (byte != _LINE_FEED)
+        offsets[count] = size if byte == _LINE_FEED else offsets[count]
+    offsets = offsets[: count + 1]
+    hashes = _hashes(offsets, data)
+    # _find fetches ahead only from its first rows on.
+    for one in hashes[: 3 * _AHEAD]:
+        prefetch(slots, one & np.uint64(len(slots) - 1))
+    return _find(slots, known_offsets, known, offsets, data, hashes, None)
+
+
+@kernel_writing()
+def _gathered(offsets: Array, data: Array, rows: Array) -> Array:
+    """These rows' bytes, with ``_END`` after each row's."""
+    size = len(rows)
+    for row in rows:
+        size += np.int64(offsets[np.int64(row) + 1] - offsets[row])
+        prefetch(data, offsets[row])
+    joined, size = np.full(size, _END, np.uint8), 0
+    for row in rows:
+        for at in range(offsets[row], offsets[np.int64(row) + 1]):
+            joined[size] = data[at]
+            size += 1
+        size += 1
+    return joined
 
 
 @kernel

@@ -10,7 +10,7 @@ import numpy as np
 
 from nearkin.arrays import Array, chunk_ranges, offsets_of, read_only
 from nearkin.kernels.compile import inlined, kernel_writing
-from nearkin.kernels.grouping import rows_and_ranks, transpose
+from nearkin.kernels.grouping import interleaved, rows_and_ranks, transpose
 from nearkin.kernels.intrinsics import prefetch
 from nearkin.kernels.selection import (
     LANES_PER_KEPT,
@@ -125,9 +125,9 @@ def beside(parts: Sequence[Rows]) -> Rows:
     parts = [part for part in parts if len(part.columns)] or parts[:1]
     if len(parts) == 1:
         return parts[0]
-    stacked, height = Rows.stack(parts), parts[0].height
-    joined = stacked.take(np.arange(stacked.height).reshape(len(parts), height).T.reshape(-1))
-    return Rows(joined.offsets[:: len(parts)].copy(), joined.columns, joined.values)
+    offsets, order = interleaved(np.array([part.offsets for part in parts], np.int64))
+    _, columns, values = zip(*parts, strict=True)
+    return Rows(offsets, np.concatenate(columns).take(order), np.concatenate(values).take(order))
 
 
 def visits(left: Rows, right: Rows) -> Array:

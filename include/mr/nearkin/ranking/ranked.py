@@ -110,7 +110,7 @@ class Ranked(Generic[Batch]):
         examination, limits, names = self._examination, self._limits, self._trees.names
         if limits.allowed is not None:
             candidates = candidates.where(limits.allowed.take(candidates.columns))
-        if limits.excluded is not None:
+        if limits.excluded is not None and len(limits.excluded.columns):
             excluded = Rows.of_ones(*limits.excluded[:2])
             candidates = candidates.where(examination.accumulator.look_up(excluded, candidates) == 0)
         found = examination.features(candidates, frozenset(names))

@@ -1,18 +1,16 @@
 """A result's lists as flat arrays, with no Python object for a user."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.arrays import Array, offsets_of, to_arrow, to_numpy
+from nearkin.arrays import Array, to_arrow, to_numpy
 from nearkin.formats.matching import as_text, keys_of
+from nearkin.kernels.hashing import ABSENT, TextTable
 
-# A search among whole objects is several times as quick, so it comes first.
-_SIGNPOST_STEP = 32
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]*)\.0+")
 _UUID = re.compile(r"\{?[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}\}?")
 
@@ -27,37 +25,25 @@ def key_of(text: str) -> str:
 
 
 class IdIndex:
-    """Finds an id's position, in whichever way it is typed."""
+    """Finds ids' positions, in whichever way they are typed. An equal text comes first."""
 
     def __init__(self, ids: pa.Array) -> None:
-        keys = keys_of(ids)
-        order = pc.sort_indices(keys)
-        keys = keys.take(order)
-        rows = to_numpy(order).astype(np.uint32)
-        self._rows = rows.data
-        self._keys = memoryview(keys.buffers()[2] or b"")
-        self._offsets = offsets_of(to_numpy(pc.binary_length(keys))).data
-        self._signposts = [self._key_at(place) for place in range(0, len(ids), _SIGNPOST_STEP)]
-        repeats = np.flatnonzero(to_numpy(pc.equal(keys[1:], keys[:-1]))) if len(ids) else np.empty(0, np.int64)
-        alike = rows[np.union1d(repeats, repeats + 1)]
-        self._sharing_a_key: dict[str, int] = dict(
-            zip(as_text(ids.take(to_arrow(alike))).to_pylist(), alike.tolist(), strict=True)
-        )
+        texts, keys, self._count = as_text(ids), keys_of(ids), len(ids)
+        self._table = TextTable(texts if keys.equals(texts) else pa.concat_arrays([texts, keys]))
 
     def find(self, text: str) -> int | None:
-        if text in self._sharing_a_key:
-            return self._sharing_a_key[text]
-        key = key_of(text).encode(errors="replace")
-        if passed := bisect_right(self._signposts, key):
-            first = (passed - 1) * _SIGNPOST_STEP
-            places = range(first, min(first + _SIGNPOST_STEP, len(self._rows)))
-            place = places[bisect_right(places, key, key=self._key_at) - 1]
-            if self._key_at(place) == key:
-                return self._rows[place]
-        return None if text == text.strip() else self.find(text.strip())
+        (row,) = self.find_all([text]).tolist()
+        return None if row == ABSENT else row
 
-    def _key_at(self, place: int) -> bytes:
-        return self._keys[self._offsets[place] : self._offsets[place + 1]].tobytes()
+    def find_all(self, texts: Sequence[str]) -> Array:
+        """``ABSENT`` for those that it lacks."""
+        rows = self._table.find(texts)
+        for place in (rows >= self._count).nonzero()[0].tolist():
+            row, text = rows[place], texts[place]
+            if row == ABSENT and (others := [key_of(text), text.strip(), key_of(text.strip())]) != [text] * 3:
+                row = next((found for found in self._table.find(others) if found != ABSENT), ABSENT)
+            rows[place] = row if row == ABSENT else row % self._count
+        return rows
 
 
 class Lists:

@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from nearkin.arrays import Array, narrow_floats
 from nearkin.contract.block import Block
+from nearkin.kernels.grouping import interleaved
 from nearkin.kernels.numbering import ABSENT, positions
-from nearkin.kernels.sparse import Rows, beside
+from nearkin.kernels.sparse import Rows
 
 EARLIER, EXCLUDED = 65_534, 65_535
 """In place of an event, for entries that are no evidence: an item that the user has from before the window, and one
@@ -79,11 +80,9 @@ class Histories(NamedTuple):
         parts = [self, *(other for other in others if len(other.items))]
         if len(parts) == 1:
             return self
-        stacked = Histories.stack(parts)
-        places = stacked._places
-        return stacked._picked(
-            beside([places.part(at * self.height, (at + 1) * self.height) for at in range(len(parts))])
-        )
+        offsets, order = interleaved(np.array([part.offsets for part in parts], np.int64))
+        columns = zip(*(part[1:] for part in parts), strict=True)
+        return Histories(offsets, *(np.concatenate(arrays).take(order) for arrays in columns))
 
     def for_users(self, own: pa.Array, wanted: pa.Array) -> "Histories":
         """Given the ids of its ``own`` users: a history for each of the ``wanted``, which is empty for a stranger."""

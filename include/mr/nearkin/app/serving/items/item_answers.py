@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from nearkin.app.serving.items.offer import Offer, Selection
 from nearkin.app.serving.items.related import Related
 from nearkin.app.serving.lists import IdIndex, Lists
 from nearkin.app.serving.requests import ItemRequest, Request
-from nearkin.arrays import Array, offsets_of, to_numpy
+from nearkin.arrays import Array, offsets_of, sorted_distinct, to_numpy
 from nearkin.errors import InputError
 from nearkin.formats.catalogues.id_column import Sold
 from nearkin.formats.matching import match_places, text_array
@@ -131,7 +131,7 @@ class ItemAnswers(Answers):
         self._start()
 
     def has_history(self, user: str) -> bool:
-        return self._users.find(user) is not None
+        return self._users.find_all([user])[0] is not None
 
     def sold(self) -> Sold:
         return Sold(self._items.ids[: self._items.ruled_count])
@@ -152,7 +152,7 @@ class ItemAnswers(Answers):
         self._histories = HistoryMaker(items, self.traits, self.manifest.settings["timezone"])
         self._by_neighbours = ByNeighbours(self.manifest, items, self._columns, self._offer)
         self._by_ranker = ByRanker(self._model, self._signals, top) if self._model else None
-        some = items.names(self._offer.popular.items[:3].tolist())
+        some = items.names(self._offer.popular.items[:3])
         cart = Request.of({"events": [{"item": item} for item in some], "reasons": True})
         self.recommend([cart, cart.model_copy(update={"among": [str(item) for item in some]}), Request()])
 
@@ -261,7 +261,7 @@ class ItemAnswers(Answers):
         return columns["item"][rows].tolist(), columns["score"][rows].tolist()
 
     def _live(self, requests: list[Request], kind: _Kind) -> list[Answer]:
-        owns = [None if request.user is None else self._users.find(request.user) for request in requests]
+        owns = self._users.find_all([request.user for request in requests])
         histories, unknowns = self._histories.batch(requests, owns)
         published = among = None
         if kind.from_published:
@@ -276,11 +276,12 @@ class ItemAnswers(Answers):
                 listed = self._by_neighbours.lists(histories, rules, length, among, published, explain=kind.explains)
         if among is None and listed.lists.lengths.min() < length:
             listed = self._filled(listed, kind, histories, owns, is_narrowed=bool(requests[0].only))
-        (offsets, items, scores), answers = (array.tolist() for array in listed.lists), []
-        for request, unknown, (start, stop) in zip(requests, unknowns, pairwise(offsets), strict=True):
+        (offsets, items, scores), answers = listed.lists, []
+        for request, unknown, (start, stop) in zip(requests, unknowns, pairwise(offsets.tolist()), strict=True):
             end = request.end(self._top)
             page = slice(start + request.offset, min(stop, start + end))
-            answers.append(answer := self._answer(kind.selection.shown(items[page], request.among), scores[page]))
+            shown = kind.selection.shown(items[page], request.among)
+            answers.append(answer := self._answer(shown, scores[page].tolist()))
             if kind.explains:
                 self._explain(answer, listed.reasons[page])
             answer.update(unknown.named())
@@ -294,16 +295,16 @@ class ItemAnswers(Answers):
         """Each request's items to order. With no history to say what is excluded, only a published item is safe."""
         lists = []
         for row, (request, unknown) in enumerate(zip(requests, unknowns, strict=True)):
-            found = dict.fromkeys(numbers := self._items.find_all(texts := request.among or []))
-            if None in found:
-                unknown.items.extend(text for text, item in zip(texts, numbers, strict=True) if item is None)
-                del found[None]
+            found = self._items.find_all(texts := request.among or [])
+            if (is_unknown := found >= self._items.ruled_count).any():
+                unknown.items.extend(compress(texts, is_unknown))
+                found = found[~is_unknown]
             if self._items.variants:
-                found = dict.fromkeys(selection.offered_among(texts))
+                found = np.fromiter(selection.offered_among(texts), np.uint32)
             if published and (request.among is None or self.manifest.settings["exclude"]):
-                own = published.part(row, row + 1).columns.tolist()
-                found = dict.fromkeys(item for item in own if request.among is None or item in found)
-            lists.append(np.fromiter(found, np.uint32, len(found)))
+                own = published.part(row, row + 1).columns
+                found = own if request.among is None else own[np.isin(own, found)]
+            lists.append(sorted_distinct(found))
         return Rows.of_ones(offsets_of(np.array([len(items) for items in lists])), np.concatenate(lists))
 
     def _filled(
@@ -330,7 +331,7 @@ class ItemAnswers(Answers):
             else:
                 entry.update(self._items.in_words(*reason))
 
-    def _answer(self, items: list[int], scores: list[float]) -> Answer:
+    def _answer(self, items: list[int] | Array, scores: list[float]) -> Answer:
         entries = self._items.entries(items, scores)
         if scores and not scores[-1]:
             for entry in entries[scores.index(0) :]:

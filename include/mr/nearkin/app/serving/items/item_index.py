@@ -1,20 +1,19 @@
 """A result's items in id order, with their titles, popularity and rules."""
 
 from collections.abc import Sequence
-from decimal import Decimal
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from nearkin.app.serving.answers import batches_of
-from nearkin.app.serving.lists import key_of
+from nearkin.app.serving.lists import IdIndex
 from nearkin.arrays import Array, to_arrow, to_numpy
-from nearkin.formats.ids import json_id
-from nearkin.formats.matching import as_text, keys_of
+from nearkin.formats.ids import spell_id
+from nearkin.formats.matching import text_array
 from nearkin.items.model.products import PRODUCT, SALES, Products, Variants
 from nearkin.items.tables import BOUGHT_TOGETHER, ITEMS, POPULAR_ITEMS, SIMILAR_ITEMS, TITLE
+from nearkin.kernels.hashing import TextTable
 from nearkin.kernels.numbering import ABSENT, distinct, number, positions
 from nearkin.results.result import Result
 
@@ -42,71 +41,52 @@ class ItemIndex:
             self.shares = np.bincount(self.variants.products, self.shares)
         self.scored_count = len(self.shares)
         self.rule_columns = {name: one for name, one in columns.items() if name not in ("item", "share", TITLE)}
-        self._titles = columns.get(TITLE)
         if BOUGHT_TOGETHER in tables:
             # Those that only guests bought come last, and are never scored.
             bought = _distinct_in(result, BOUGHT_TOGETHER, "neighbour")
             self.ids = pa.concat_arrays([self.ids, bought.filter(to_arrow(positions(bought, self.ids) == ABSENT))])
+        self._index = IdIndex(self.ids)
+        self._names = to_numpy(self.ids) if pa.types.is_integer(self.ids.type) else _names_of(self.ids)
+        self._has_huge_ids = pa.types.is_decimal(self.ids.type)
+        self._titles = None
+        if TITLE in columns:
+            titles = pa.concat_arrays([columns[TITLE], text_array([""] * (len(self.ids) - self.ruled_count))])
+            self._titles = TextTable(titles, searched=False)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Without its Python objects, which another process can't share and makes for itself."""
-        return {name: value for name, value in vars(self).items() if not hasattr(ItemIndex, name)}
+    def variants_of(self, texts: Sequence[str]) -> Array:
+        """Each id's own number, even for a variant. It is ``ruled_count`` or more for one that can't be scored."""
+        return self._index.find_all(texts)
 
-    @cached_property
-    def _names(self) -> list[Any]:
-        return [json_id(one) if isinstance(one, bytes | Decimal) else one for one in self.ids.to_pylist()]
+    def find_all(self, texts: Sequence[str]) -> Array:
+        """The number of each item or, for a variant, of its product. It is ``ruled_count`` or more for any other."""
+        return self.as_products(self._index.find_all(texts))
 
-    @cached_property
-    def _numbers(self) -> dict[str, int]:
-        ids = self.ids[: self.ruled_count]
-        keys, texts = keys_of(ids), as_text(ids)
-        numbers = {} if keys.equals(texts) else dict(zip(keys.to_pylist(), range(len(ids)), strict=True))
-        numbers.update(zip(map(str, self._names), range(len(ids)), strict=False))
-        return numbers
+    def leads_of(self, texts: Sequence[str]) -> list[str]:
+        """The ids under which the model knows these items."""
+        return list(map(str, self.names(self.known_or_guests(texts))))
 
-    @cached_property
-    def _guests_numbers(self) -> dict[str, int]:
-        keys = keys_of(self.ids[self.ruled_count :]).to_pylist()
-        return {key: item for item, key in enumerate(keys, self.ruled_count)}
+    def known(self, texts: Sequence[str]) -> Array:
+        items = self.find_all(texts)
+        return items[items < self.ruled_count]
 
-    @cached_property
-    def _title_texts(self) -> list[str] | None:
-        return None if self._titles is None else self._titles.to_pylist() + [""] * (len(self.ids) - len(self._titles))
-
-    def find(self, text: str) -> int | None:
-        """The number of the item or, for a variant, of its product."""
-        found = self.find_variant(text)
-        return found if found is None or self.variants is None else int(self.variants.products[found])
-
-    def find_variant(self, text: str) -> int | None:
-        found = self._numbers.get(text)
-        return self._numbers.get(key_of(text.strip())) if found is None else found
-
-    def find_all(self, texts: Sequence[str]) -> list[int | None]:
-        found = list(map(self._numbers.get, texts))
-        return list(map(self.find, texts)) if self.variants or None in found else found
-
-    def lead_of(self, text: str) -> str:
-        """The id under which the model knows this item."""
-        return text if self.variants is None or (item := self.find(text)) is None else str(self._names[item])
-
-    def known(self, texts: Sequence[str]) -> list[int]:
-        return [item for item in self.find_all(texts) if item is not None]
-
-    def known_or_guests(self, texts: Sequence[str]) -> list[int]:
+    def known_or_guests(self, texts: Sequence[str]) -> Array:
         """Also those that only guests bought."""
-        guests = (self._guests_numbers.get(key_of(text.strip())) for text in texts if self._guests_numbers)
-        return self.known(texts) + [item for item in guests if item is not None]
+        items = self.find_all(texts)
+        return items[items != ABSENT]
 
-    def names(self, items: Sequence[int]) -> list[Any]:
-        return [self._names[item] for item in items]
+    def names(self, items: Sequence[int] | Array) -> list[Any]:
+        """Their ids, as JSON has them."""
+        rows = np.asarray(items, np.uint32)
+        if not isinstance(self._names, TextTable):
+            return list(self._names.take(rows).tolist())
+        return list(map(int, self._names.take(rows))) if self._has_huge_ids else self._names.take(rows)
 
     def in_words(self, phrase: str, item: int) -> dict[str, Any]:
         """An entry's ``reason``, and as ``because`` the item that it names."""
         if item == ABSENT:
             return {"reason": phrase}
-        name, titles = self._names[item], self._title_texts
-        return {"reason": phrase.replace("{}", (titles and titles[item]) or str(name)), "because": name}
+        (entry,) = self.entries([item], [None])
+        return {"reason": phrase.replace("{}", entry.get("title") or str(entry["item"])), "because": entry["item"]}
 
     def numbers(self, column: pa.ChunkedArray) -> Array:
         return self.as_products(positions(column.combine_chunks(), self.ids)) if len(column) else np.empty(0, np.uint32)
@@ -119,14 +99,16 @@ class ItemIndex:
             np.uint32
         )
 
-    def entries(self, items: list[int], values: list[Any], name: str = "score") -> list[dict[str, Any]]:
-        names, titles = self._names, self._title_texts
-        if titles:
-            return [
-                {"item": names[item], "title": titles[item] or None, name: value}
-                for item, value in zip(items, values, strict=True)
-            ]
-        return [{"item": names[item], name: value} for item, value in zip(items, values, strict=True)]
+    def entries(self, items: Sequence[int] | Array, values: list[Any], name: str = "score") -> list[dict[str, Any]]:
+        names = self.names(items)
+        if self._titles is None:
+            return [{"item": item, name: value} for item, value in zip(names, values, strict=True)]
+        titled = zip(names, self._titles.take(np.asarray(items, np.uint32)), values, strict=True)
+        return [{"item": item, "title": title or None, name: value} for item, title, value in titled]
+
+
+def _names_of(ids: pa.Array) -> TextTable:
+    return TextTable(ids if ids.type == pa.string() else text_array(map(spell_id, ids.to_pylist())), searched=False)
 
 
 def _distinct_in(result: Result, table: str, *columns: str) -> pa.Array:

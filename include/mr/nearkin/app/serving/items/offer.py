@@ -10,7 +10,7 @@ import pyarrow as pa
 from nearkin.app.serving.answers import NotPublishedError
 from nearkin.app.serving.feed import HeldCatalogue, require_half
 from nearkin.app.serving.items.item_index import ItemIndex
-from nearkin.arrays import to_arrow, to_numpy
+from nearkin.arrays import Array, to_arrow, to_numpy
 from nearkin.errors import InputError
 from nearkin.formats.matching import match_places
 from nearkin.items.rule_texts import most_repurchases, parse_cap
@@ -34,12 +34,11 @@ class Selection:
         """With ``--product``: for each product, the best seller among those of these variants that are offered."""
         variants, allowed = self._items.variants, self.by_variant.allowed
         assert variants is not None
-        given = {
-            one for one in map(self._items.find_variant, texts) if one is not None and (allowed is None or allowed[one])
-        }
+        found = self._items.variants_of(texts).tolist()
+        given = {one for one in found if one < self._items.ruled_count and (allowed is None or allowed[one])}
         return {int(variants.products[one]): one for one in sorted(given, key=lambda one: (variants.sales[one], -one))}
 
-    def shown(self, items: list[int], among: Sequence[str] | None = None) -> list[int]:
+    def shown(self, items: list[int] | Array, among: Sequence[str] | None = None) -> list[int] | Array:
         """The variants by which these products are named: of those ``among`` the given ids, if any are given."""
         if (shown := self.rules.shown) is None:
             return items

@@ -44,14 +44,14 @@ class Related:
         return entries
 
     def _rows(self, request: ItemRequest, table: Lists) -> Array:
-        spans = {span.start: span.stop for span in map(table.span, map(self._items.lead_of, request.items)) if span}
+        spans = {span.start: span.stop for span in map(table.span, self._items.leads_of(request.items)) if span}
         return np.concatenate([np.arange(0), *(np.arange(start, stop) for start, stop in spans.items())])
 
     def _page(self, request: ItemRequest, items: Array, scores: Array, selection: Selection, rules: Rules) -> Array:
         """Positions among the ``items``, which are in order."""
         is_wanted = ~np.isin(items, self._items.known_or_guests(request.items + request.exclude))
         if request.among is not None:
-            given = self._items.known_or_guests(request.among)
+            given = self._items.known_or_guests(request.among).tolist()
             if self._items.variants:
                 given = [
                     *selection.offered_among(request.among),

@@ -131,7 +131,7 @@ LISTING = (
     _stage(
         "signals",
         "For the ranker: what follows what, what is rising, what is bought again, and what is alike.",
-        needs=("read_ratings", "read_catalogue", "item_index", "user_vectors", "learn_ranker"),
+        needs=("read_ratings", "read_catalogue", "item_index", "user_vectors", "tune", "learn_ranker"),
         settings=_FITTING,
     ),
     _stage(

@@ -1,6 +1,7 @@
 """Gathers the candidates of a batch of queries from its signals, and describes them by features."""
 
 from collections.abc import Collection, Sequence
+from functools import cache
 from typing import Generic
 
 import numpy as np
@@ -14,6 +15,7 @@ Features = dict[str, Array]
 """A value for each candidate, by a name of the form ``signal: feature``."""
 
 
+@cache
 def signal_of(feature: str) -> str:
     return feature.partition(": ")[0]
 
@@ -59,13 +61,13 @@ class Examination(Generic[Batch]):
             reached |= scores.lengths > nominees * depth
         return reached
 
-    def bonuses(self, candidates: Rows) -> Array:
-        """What each signal adds to each candidate's score: (signals, candidates)."""
-        names = [signal.name for signal in self.signals]
-        found = np.zeros((len(names), len(candidates.columns)))
+    def bonuses(self, candidates: Rows) -> Features:
+        """By the name of each signal that has any: what it adds to each candidate's score."""
+        found: Features = {}
         for name, source in self._sources.items():
             if source.is_bonus:
-                found[names.index(signal_of(name))] += self.accumulator.look_up(source.rows, candidates)
+                bonuses = self.accumulator.look_up(source.rows, candidates)
+                found[signal_of(name)] = found.get(signal_of(name), 0) + bonuses
         return found
 
     def features(self, candidates: Rows, wanted: Collection[str] | None = None) -> Features:

@@ -8,6 +8,7 @@ import numpy as np
 
 from nearkin.arrays import Array, offsets_of
 from nearkin.errors import InputError
+from nearkin.kernels.compile import kernel
 from nearkin.kernels.numbering import ABSENT
 from nearkin.kernels.sparse import Rows, beside
 from nearkin.ranking.candidates import Examination, as_matrix
@@ -59,7 +60,7 @@ class Ranked(Generic[Batch]):
         self, examination: Examination[Batch], trees: Trees, limits: Limits, priors: Array | None = None
     ) -> None:
         self._examination, self._trees, self._limits, self._priors = examination, trees, limits, priors
-        self._rounds: list[tuple[Rows, Array, Array, Array]] = []
+        self._rounds: list[tuple[Rows, Array, Array, dict[str, Array]]] = []
         """Each depth's scored candidates, their features, the factors on their trees' scores, and their bonuses."""
         depth, usual_top = 1, limits.usual_top or limits.top
         self._length = max(limits.top, usual_top) if limits.among is None else limits.top
@@ -86,20 +87,19 @@ class Ranked(Generic[Batch]):
 
     def causes(self) -> Causes:
         """What each signal added to each listed score. A phrase and what it names are given where the score rose."""
-        examination, firsts = self._examination, offsets_of(np.array([len(one[2]) for one in self._rounds]))
+        examination, signals = self._examination, self._examination.signals
+        firsts = offsets_of(np.array([len(one[2]) for one in self._rounds]))
         places = [rows.with_values(np.arange(*firsts[at : at + 2])) for at, (rows, *_) in enumerate(self._rounds)]
         listed = examination.accumulator.look_up(beside(places), self.lists).astype(np.int64)
-        features, factors, bonuses = (np.concatenate([one[at] for one in self._rounds], axis=-1) for at in (1, 2, 3))
-        amounts = np.zeros((len(listed), len(examination.signals)), np.float32)
-        columns = [[signal.name for signal in examination.signals].index(name) for name in self._trees.signals]
-        amounts[:, columns] = self._trees.contributions(features[:, listed]) * factors[listed, None]
-        amounts += bonuses[:, listed].T
-        reasons = [signal.reasons(examination.queries, self.lists) for signal in examination.signals]
-        phrases = np.stack([one.phrases for one in reasons], axis=1).astype(np.int32) * (amounts > 0)
-        named = np.where(phrases > 0, np.stack([one.named for one in reasons], axis=1), ABSENT)
-        phrases += offsets_of(np.array([len(signal.phrases) for signal in examination.signals]))[:-1].astype(np.int32)
-        moved = np.nonzero(amounts)
-        return Causes(moved[0], moved[1], amounts[moved], phrases[moved], named[moved])
+        features, factors = (_joined([one[at] for one in self._rounds]).take(listed, -1) for at in (1, 2))
+        names, amounts = [signal.name for signal in signals], np.zeros((len(signals), len(listed)), np.float32)
+        amounts[list(map(names.index, self._trees.signals))] = self._trees.contributions(features).T * factors
+        for name in self._rounds[0][3]:
+            amounts[names.index(name)] += _joined([bonuses[name] for *_, bonuses in self._rounds])[listed]
+        reasons = [signal.reasons(examination.queries, self.lists) for signal in signals]
+        phrases, named = (np.array(parts, np.uint32) for parts in zip(*reasons, strict=True))
+        first_phrases = offsets_of(np.array([len(signal.phrases) for signal in signals]))
+        return Causes(*_moving(amounts, phrases, named, first_phrases))
 
     @property
     def _scored(self) -> Rows:
@@ -121,11 +121,34 @@ class Ranked(Generic[Batch]):
         features = as_matrix(found, names, len(candidates.columns))
         factors = np.ones(len(candidates.columns)) if self._priors is None else self._priors.take(candidates.columns)
         bonuses = examination.bonuses(candidates)
-        scores = self._trees.scores(features) * factors + bonuses.sum(axis=0)
+        scores = self._trees.scores(features) * factors + sum(bonuses.values())
         if ceilings is not None:
             boosted = scores * (1 if limits.boosts is None else limits.boosts.take(candidates.columns))
             highest = candidates.with_values(boosted).extremes(np.maximum)
             lowered = candidates.spread(np.minimum(1, 0.99 * ceilings / np.where(highest > 0, highest, 1)))
-            scores, factors, bonuses = scores * lowered, factors * lowered, bonuses * lowered
+            scores, factors, bonuses = (
+                scores * lowered,
+                factors * lowered,
+                {name: one * lowered for name, one in bonuses.items()},
+            )
         self._rounds.append((candidates.with_values(scores), features, factors, bonuses))
         return limits.cut(self._scored, self._length)
+
+
+def _joined(parts: list[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+
+
+@kernel
+def _moving(
+    amounts: Array, phrases: Array, named: Array, first_phrases: Array
+) -> tuple[Array, Array, Array, Array, Array]:
+    """The columns of ``Causes``, from arrays with a row a signal and a column an entry."""
+    numbers, moves, size = np.empty((4, amounts.size), np.uint32), np.empty(amounts.size, np.float32), 0
+    for entry in range(amounts.shape[1]):
+        for signal in range(len(amounts)):
+            phrase = phrases[signal, entry] * (amounts[signal, entry] > 0)
+            numbers[0, size], numbers[1, size], numbers[2, size] = entry, signal, first_phrases[signal] + phrase
+            numbers[3, size], moves[size] = named[signal, entry] if phrase else ABSENT, amounts[signal, entry]
+            size += amounts[signal, entry] != 0
+    return numbers[0, :size], numbers[1, :size], moves[:size], numbers[2, :size], numbers[3, :size]

@@ -116,7 +116,7 @@ class Event(TypedDict):
 class Limited(BaseModel):
     """The limits that any list of items can be asked for under."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, cache_strings="keys")
 
     among: Annotated[list[Id], Field(max_length=MOST_AMONG)] | None = Field(
         None, description="Order these items and no others."

@@ -42,6 +42,8 @@ class Traits:
     events: EventKinds
     described_by: tuple[str, ...]
     """The catalogue's columns that are evidence."""
+    model_walks: bool = False
+    """Whether the run's own model holds ``rp3beta``."""
 
     @classmethod
     def of(cls, saved: dict[str, Any]) -> Self:

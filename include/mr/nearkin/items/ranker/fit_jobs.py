@@ -1,7 +1,7 @@
 """The jobs of the stage ``signals``: each signal's matrices and tables, as files that later tasks map into memory."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -15,6 +15,7 @@ from nearkin.contract.task import Task
 from nearkin.ingest.events.parsed import Parsed
 from nearkin.items.describing.described import Described, bytes_to_describe
 from nearkin.items.describing.descriptions import Descriptions, described_by
+from nearkin.items.model.definition import RP3BETA, Model
 from nearkin.items.model.histories import EARLIER, Histories
 from nearkin.items.model.history_job import make_histories
 from nearkin.items.model.item_statistics import POPULARITY
@@ -161,6 +162,7 @@ def fit_signals(context: Context[RecommendSettings], question: Question) -> Fact
     parsed, budget, items = Parsed.of(context.work("read_ratings")), context.budget, index.facts["items"]
     columns, adds_repeats = tuple(described_by(context)[0]), settings.repeats == "sum"
     traits = Traits(items, vectors.facts["now"], question, settings.keep_owned, adds_repeats, parsed.events, columns)
+    traits = replace(traits, model_walks=RP3BETA in Model.decided_by(context.work("tune")).measures)
     signals, latest = signals_for(traits, settings.signal), None
     budget.require(min(items, taste.MOST_ITEMS) * taste.BYTES_PER_ITEM, "The ranker's signal of tastes")
     budget.require(bytes_to_describe(items) * bool(columns), f"Comparing the descriptions of {items:,} items")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from nearkin.arrays import to_arrow
+from nearkin.arrays import Array, to_arrow
 from nearkin.contract.block import Block
 from nearkin.contract.task import Task
 from nearkin.formats.matching import text_array
@@ -70,16 +70,20 @@ class RankedLists:
             self.task.count("CANDIDATES", ranked.candidate_count)
             if self.reasons and explain:
                 entries, *found = ranked.causes()
-                causes.append((ranked.lists.spread(rows)[entries], ranked.lists.columns[entries], *found))
+                causes.append((ranked.lists.spread(rows).take(entries), ranked.lists.columns.take(entries), *found))
         if self.reasons and causes:
             owners, items, signals, amounts, phrases, because = map(np.concatenate, zip(*causes, strict=True))
             ids = self.fitted.item_ids
             self.reasons.write(
                 named(owners, users),
                 named(items, rules.shown_ids(ids)),
-                named(signals, text_array(signal.name for signal in self.fitted.signals)),
+                _worded(signals, [signal.name for signal in self.fitted.signals]),
                 to_arrow(amounts),
-                named(phrases, text_array(self.fitted.phrases)),
+                _worded(phrases, self.fitted.phrases),
                 ids.take(to_arrow(because, because != ABSENT)),
             )
         return Rows.stack(parts)
+
+
+def _worded(numbers: Array, words: list[str]) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(to_arrow(numbers.view(np.int32)), text_array(words), safe=False)

@@ -28,6 +28,10 @@ class Walks(ItemSignal):
     phrases = ("what people with the same items chose", "chosen by people who had {}")
     matrices = WALKS
 
+    @classmethod
+    def applies(cls, traits: Traits) -> bool:
+        return not (traits.follows_days and traits.model_walks)
+
     def scores(self, queries: Queries) -> dict[str, Scores]:
         near = self.accumulator.multiply(queries.items, self.neighbours["walks"])
         scores = {"walks": Scores(near, self.nominees(30))}

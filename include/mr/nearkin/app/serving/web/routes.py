@@ -8,11 +8,11 @@ from urllib.parse import unquote_plus
 
 from fastapi import FastAPI, Response
 from fastapi import Request as Call
+from msgspec.json import encode
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
-from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 from starlette.routing import Route
 from starlette.types import ASGIApp
@@ -118,7 +118,7 @@ class _Freshness(Collector):
 
 
 def _json(answer: Answer, status: int = 200) -> Response:
-    return Response(to_json(answer), status, media_type="application/json")
+    return Response(encode(answer), status, media_type="application/json")
 
 
 def make_app(follower: Following, token: str | None = None) -> ASGIApp:

@@ -24,13 +24,19 @@ class Examination(Generic[Batch]):
     """What the signals say of one batch of queries.
 
     ``banned`` is what each query's own history rules out. Nothing else that limits an answer is known here, so no
-    filter can change a feature, or who else is nominated.
+    filter can change a feature, or who else is nominated. A rank among a source's best ``ranks_known`` is a feature.
     """
 
     def __init__(
-        self, signals: Sequence[Signal[Batch]], queries: Batch, banned: Rows, accumulator: Accumulator
+        self,
+        signals: Sequence[Signal[Batch]],
+        queries: Batch,
+        banned: Rows,
+        accumulator: Accumulator,
+        ranks_known: int = 0,
     ) -> None:
         self.signals, self.queries, self.banned, self.accumulator = signals, queries, banned, accumulator
+        self._ranks_known = ranks_known
         self._sources: dict[str, Scores] = {
             f"{signal.name}: {name}": source for signal in signals for name, source in signal.scores(queries).items()
         }
@@ -79,6 +85,9 @@ class Examination(Generic[Batch]):
             if wanted is None or name in wanted or f"{name} share" in wanted:
                 found[name] = self.accumulator.look_up(scores, candidates)
                 found[f"{name} share"] = _over_largest(candidates.offsets, found[name], *self._leaders[name][::2])
+            if self._ranks_known and (wanted is None or f"{name} rank" in wanted):
+                best = self.accumulator.largest(scores, self._ranks_known, without=self.banned)
+                found[f"{name} rank"] = self.accumulator.look_up(best.with_values(1 / best.ranks), candidates)
         asked = None if wanted is None else {signal_of(name) for name in wanted if name not in found}
         for signal in self.signals:
             if asked is None or signal.name in asked:

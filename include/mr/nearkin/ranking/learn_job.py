@@ -34,6 +34,7 @@ class Learn(Job[None]):
     budget: Budget
     rounds: int | None
     file: str
+    drifts: bool
 
     def splits(self) -> list[None]:
         return [None]
@@ -57,7 +58,7 @@ class Learn(Job[None]):
                 task.heartbeat()
                 task.advance(first + share * done)
 
-            return learn(examples, self.features, task.threads, advance, self.rounds, watched)
+            return learn(examples, self.features, task.threads, advance, self.rounds, watched, drifts=self.drifts)
 
         twice = count < _ENOUGH_EXAMPLES
         is_watched = self.rounds is None and count >= FEW_EXAMPLES
@@ -91,10 +92,12 @@ def learn_trees(
     task: str,
     rounds: int | None = None,
     file: str = TREES,
+    drifts: bool = False,
 ) -> Facts:
     """Given the ``ExampleWriter``s' notes. Returns whether the trees are ``used``, a ``message`` and any ``report``.
 
     ``plain`` names what orders the lists without trees, such as "model". ``task`` says what the examples predict.
+    ``rounds`` and ``drifts`` are as for ``learn``.
     """
     least, taught = LEAST_QUERIES if forced else LEAST_QUERIES_FOR_AUTO, context.counter("USERS_LEARNED_FROM")
     if taught < least:
@@ -107,7 +110,7 @@ def learn_trees(
         [context.file(f"{EXAMPLES}{use}-{note['name']}") for note in notes] for use in ("learn", "check")
     )
     features = next(note["features"] for note in notes if note["features"])
-    (found,) = context.run(Learn(to_learn, to_check, features, context.budget, rounds, file)).mapped
+    (found,) = context.run(Learn(to_learn, to_check, features, context.budget, rounds, file, drifts)).mapped
     context.discard(EXAMPLES)
     tested = found.pop("features")
     if "ndcg" not in found:

@@ -21,13 +21,14 @@ _MISSES_KEPT = 0.3
 _EXAMPLES_A_THREAD = 30_000
 ROUNDS = 200
 _LEARNING_RATE = 0.06
-_RATE_WHEN_WATCHED = 0.1
-_WATCHED_EVERY, _LEAST_ROUNDS, _LEAST_GAIN = 20, 80, 0.003
+_WATCHED_EVERY, _LEAST_ROUNDS, _LEAST_GAIN = 20, 80, 0.002
 """Watched learning stops once two such stretches of rounds have added less than this share to the nDCG."""
 _BINNED_FROM = 30_000
 FEW_EXAMPLES = 60_000
 _FOR_FEW = {"num_leaves": 12, "extra_trees": True, "learning_rate": 0.04}
 """Small trees with thresholds drawn at random. They fit less noise, and their lists change less from night to night."""
+_FOR_DRIFT = {"extra_trees": True, "learning_rate": 0.1}
+"""Thresholds drawn at random can't single out an item by its figures, which will have moved on when they are used."""
 _RECIPE = {
     "objective": "lambdarank",
     "num_leaves": 31,
@@ -160,10 +161,12 @@ def learn(
     advance: Callable[[float], None],
     rounds: int | None = None,
     checks: Sequence[Examples] = (),
+    *,
+    drifts: bool = False,
 ) -> Learned:
     """Learns trees from examples whose features have these names. Fewer ``rounds`` take longer steps.
 
-    Given ``checks``, it takes longer steps too, and stops when those no longer gain.
+    Given ``checks``, it stops when those no longer gain. What ``drifts`` is learned from one period for the next.
     """
     # OpenMP's threads would spin while they wait for each other, which on a busy machine takes several times as long.
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
@@ -175,8 +178,7 @@ def learn(
 
     rounds = rounds or ROUNDS
     recipe = _RECIPE | {"num_threads": threads, "learning_rate": _LEARNING_RATE * ROUNDS / rounds}
-    recipe |= _FOR_FEW if len(hits) < FEW_EXAMPLES else {}
-    recipe |= {"learning_rate": _RATE_WHEN_WATCHED} if checks else {}
+    recipe |= _FOR_FEW if len(hits) < FEW_EXAMPLES else _FOR_DRIFT if drifts else {}
     data = lightgbm.Dataset([part.features.T for part in parts], hits, group=lengths, params=recipe)
     booster, watch, roots = lightgbm.Booster(recipe, data), _Watch(checks, names), []
     for done in range(0, rounds, _WATCHED_EVERY):

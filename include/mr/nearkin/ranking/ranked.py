@@ -35,6 +35,8 @@ class Limits:
     """Each query's candidates, in place of the nominated ones. None repeats."""
     is_blank: Array | None = None
     """Marks the queries of which nothing is known, and for which nothing is nominated."""
+    depth: int = 1
+    """How many times its usual number each source nominates at first."""
 
 
 class Causes(NamedTuple):
@@ -62,7 +64,7 @@ class Ranked(Generic[Batch]):
         self._examination, self._trees, self._limits, self._priors = examination, trees, limits, priors
         self._rounds: list[tuple[Rows, Array, Array, dict[str, Array]]] = []
         """Each depth's scored candidates, their features, the factors on their trees' scores, and their bonuses."""
-        depth, usual_top = 1, limits.usual_top or limits.top
+        depth, usual_top = limits.depth, limits.usual_top or limits.top
         self._length = max(limits.top, usual_top) if limits.among is None else limits.top
         if limits.among is not None:
             self.lists = self._add(limits.among)

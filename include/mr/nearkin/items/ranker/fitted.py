@@ -5,6 +5,7 @@ The night's lists, the examples that trees are learned from, an evaluation and a
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from math import ceil
 from typing import Any, Self
 
 import numpy as np
@@ -39,6 +40,7 @@ LATEST = "latest"
 TABLES, MATRIX = "tables-", "matrix-"
 MATRIX_TYPES = {"offsets": np.int64, "columns": np.uint32, "values": np.float32}
 
+_PLACES_A_DEPTH, _RANKS_KNOWN = 25, 30
 _SCORES_AT_ONCE = 300_000
 # What one source holds for a query: popular items and second hops, then the neighbours of each item of its history.
 _SCORES_A_QUERY, _SCORES_AN_ITEM, _SCORES_A_PLACE = 1500, 100, 15
@@ -109,7 +111,8 @@ class Fitted:
         return (np.arange(first, last) for first, last in chunk_ranges(sizes / _SCORES_AT_ONCE) if first < last)
 
     def examine(self, queries: Queries) -> Examination[Queries]:
-        return Examination(self.signals, queries, queries.banned, self.scorer.accumulator)
+        ranks_known = 0 if self.traits.follows_days else _RANKS_KNOWN
+        return Examination(self.signals, queries, queries.banned, self.scorer.accumulator, ranks_known)
 
     def rank(
         self, histories: Histories, rules: Rules, top: int, usual_top: int | None = None, among: Rows | None = None
@@ -123,7 +126,8 @@ class Fitted:
         def cut(scored: Rows, length: int) -> Rows:
             return rules.best(scored, length, accumulator, queries.banned, had)
 
-        limits = Limits(top, cut, usual_top, queries.excluded, rules.allowed, rules.boosts, among, is_blank)
+        depth = ceil((usual_top or top) / _PLACES_A_DEPTH)
+        limits = Limits(top, cut, usual_top, queries.excluded, rules.allowed, rules.boosts, among, is_blank, depth)
         return Ranked(self.examine(queries), self._trees, limits, self._priors)
 
 

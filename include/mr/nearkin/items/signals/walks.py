@@ -37,6 +37,8 @@ class Walks(ItemSignal):
         scores = {"walks": Scores(near, self.nominees(30))}
         if not self.traits.follows_days:
             scores["longer walks"] = Scores(hop(near, self.neighbours["walks"], self.accumulator), 10)
+        if self.traits.question == "next":
+            scores["recent walks"] = Scores(self.accumulator.multiply(queries.recent, self.neighbours["walks"]), 20)
         return scores
 
     def reasons(self, queries: Queries, listed: Rows) -> Reasons:

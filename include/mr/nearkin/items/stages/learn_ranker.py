@@ -68,8 +68,8 @@ def _learn(context: Context[RecommendSettings], key: str) -> Facts:
             unsold = unsold if notes else context.work(f"{fold}signals").facts["unsold"]
             notes += make_examples(context, fold, queries, wanted)
             context.count("FOLDS", 1)
-    task = _task(first)
-    learned = learn_trees(context, notes, forced=forced, plain="model", task=task, file=f"{key}/{TREES}")
+    task, drifts = _task(first), first["has_times"] and first["question"] == "days"
+    learned = learn_trees(context, notes, forced=forced, plain="model", task=task, file=f"{key}/{TREES}", drifts=drifts)
     counters = {name: context.counter(name) for name in _COUNTERS}
     return learned | {"question": first["question"], "unsold": unsold, "counters": counters}
 

@@ -18,7 +18,7 @@ from nearkin.storage import Location
 
 TREES = "trees"
 LEAST_QUERIES, LEAST_QUERIES_FOR_AUTO = 20, 350
-_ENOUGH_EXAMPLES = 150_000
+_ENOUGH_EXAMPLES = 100_000
 """With fewer, the trees are learned again once they are checked, from the checked users too."""
 _STANDARD_ERRORS = 2
 """How far the trees must fall behind the plain score to go unused. Less than that is noise, which must not decide."""

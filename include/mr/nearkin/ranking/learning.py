@@ -27,8 +27,9 @@ _BINNED_FROM = 30_000
 FEW_EXAMPLES = 60_000
 _FOR_FEW = {"num_leaves": 12, "extra_trees": True, "learning_rate": 0.04}
 """Small trees with thresholds drawn at random. They fit less noise, and their lists change less from night to night."""
-_FOR_DRIFT = {"extra_trees": True, "learning_rate": 0.1}
-"""Thresholds drawn at random can't single out an item by its figures, which will have moved on when they are used."""
+_FOR_DRIFT, _SHARE_FOR_DRIFT = {"extra_trees": True}, 0.6
+"""Thresholds drawn at random can't single out an item by its figures, which will have moved on when they are used.
+Such trees gain nothing from more than this share of the rounds."""
 _RECIPE = {
     "objective": "lambdarank",
     "num_leaves": 31,
@@ -176,9 +177,10 @@ def learn(
     hits, lengths = np.concatenate([part.hits for part in parts]), np.concatenate([part.lengths for part in parts])
     threads = min(threads, len(hits) // _EXAMPLES_A_THREAD + 1)
 
-    rounds = rounds or ROUNDS
+    is_few = len(hits) < FEW_EXAMPLES
+    rounds = rounds or round(ROUNDS * (_SHARE_FOR_DRIFT if drifts and not is_few else 1))
     recipe = _RECIPE | {"num_threads": threads, "learning_rate": _LEARNING_RATE * ROUNDS / rounds}
-    recipe |= _FOR_FEW if len(hits) < FEW_EXAMPLES else _FOR_DRIFT if drifts else {}
+    recipe |= _FOR_FEW if is_few else _FOR_DRIFT if drifts else {}
     data = lightgbm.Dataset([part.features.T for part in parts], hits, group=lengths, params=recipe)
     booster, watch, roots = lightgbm.Booster(recipe, data), _Watch(checks, names), []
     for done in range(0, rounds, _WATCHED_EVERY):

@@ -11,7 +11,7 @@ from nearkin.ranking.signal import Reasons
 _PRIOR_RATINGS = 5
 
 
-def _above_usual(queries: Queries) -> Rows:
+def above_usual(queries: Queries) -> Rows:
     """How far each rating lies above its user's mean, on a scale that tames huge ones."""
     ratings = queries.ratings.with_values(np.arcsinh(queries.ratings.values, dtype=np.float64))
     return ratings.with_values(ratings.values - ratings.spread(ratings.sums() / np.maximum(ratings.lengths, 1)))
@@ -27,7 +27,7 @@ class Liking(ItemSignal):
     def fit(cls, training: Training) -> Tables:
         """Each item's mean rating above its users' usual, shrunk toward 0."""
         sums, counts = np.zeros(training.traits.item_count), np.full(training.traits.item_count, float(_PRIOR_RATINGS))
-        for ratings in map(_above_usual, training.partitions()):
+        for ratings in map(above_usual, training.partitions()):
             np.add.at(sums, ratings.columns, ratings.values)
             np.add.at(counts, ratings.columns, 1.0)
         return {"liked": (sums / counts).astype(np.float32)}

@@ -20,6 +20,8 @@ from nearkin.ranking.popular import by_popularity
 DIMENSIONS = 128
 """As many as ``dot`` takes."""
 MOST_ITEMS = 50_000
+_LEAST_ITEMS, _LEAST_USERS = 10_000, 3
+"""Beyond that many items, one with fewer users gets no vector: it would only repeat theirs."""
 BYTES_PER_ITEM = DIMENSIONS * 24
 _AHEAD = 6
 _ROUNDS = 8
@@ -39,15 +41,21 @@ class Taste(ItemSignal):
         counts = np.zeros(training.traits.item_count)
         for _, items in training.items_had():
             np.add.at(counts, items, 1.0)
-        covered = by_popularity(counts)[: min(MOST_ITEMS, np.count_nonzero(counts))]
+        known = max(_LEAST_ITEMS, np.count_nonzero(counts >= _LEAST_USERS))
+        covered = by_popularity(counts)[: min(MOST_ITEMS, known, np.count_nonzero(counts))]
         places = np.full(len(counts), len(covered), np.uint32)
         places[covered] = np.arange(len(covered))
         scales = np.append(1 / np.sqrt(counts[covered]), 0).astype(np.float32)[:, None]
         vectors = _random_start(np.append(hash_ids(training.item_ids.take(to_arrow(covered)), 0), np.uint64(0)))
         for number in range(_ROUNDS):
-            vectors = _shared_by_users(training, places, vectors * scales) * scales
-            # Two rounds shrink no axis beyond the digits of a float32.
-            vectors = _orthonormal(vectors) if number % 2 else vectors
+            vectors *= scales
+            vectors = _shared_by_users(training, places, vectors)
+            vectors *= scales
+            # Two rounds shrink no axis beyond the digits of a float32, and until the last any basis will do.
+            if number % 2:
+                vectors = _turned(
+                    vectors, _to_orthonormal(vectors[: None if number == _ROUNDS - 1 else _LEAST_ITEMS // 2])
+                )
         lengths = np.linalg.norm(vectors, axis=1)
         directions = vectors / lengths.clip(1e-20)[:, None]
         return {"places": places, "directions": directions.ravel(), "lengths": lengths, "scales": scales.ravel()}
@@ -73,16 +81,15 @@ def _random_start(hashes: Array) -> Array:
 
 def _shared_by_users(training: Training, places: Array, vectors: Array) -> Array:
     """For each item, the sum over its users of their items' mean vector."""
-    slices = np.stack(np.hsplit(vectors, DIMENSIONS // _AXES_AT_ONCE))
-    products = np.zeros_like(slices)
+    products, firsts = np.zeros_like(vectors), range(0, DIMENSIONS, _AXES_AT_ONCE)
     for offsets, items in training.items_had():
         with ThreadPoolExecutor(training.threads()) as pool:
-            list(pool.map(partial(_add_products, read_only(offsets), places.take(items)), slices, products))
-    return np.hstack(list(products))
+            list(pool.map(partial(_add_products, read_only(offsets), places.take(items), vectors, products), firsts))
+    return products
 
 
-def _orthonormal(vectors: Array) -> Array:
-    """Columns that span the same space, by Gram-Schmidt with the longest column first.
+def _to_orthonormal(vectors: Array) -> Array:
+    """The matrix that turns these columns into orthonormal ones, by Gram-Schmidt with the longest column first.
 
     BLAS rounds differently on each kind of processor, and a last digit is enough to give other trees.
     """
@@ -98,7 +105,7 @@ def _orthonormal(vectors: Array) -> Array:
         turn[:, axis] = direction
         rest -= np.outer(direction, overlaps)
         products -= np.outer(overlaps, overlaps)
-    return _turned(vectors, turn)
+    return turn
 
 
 @kernel
@@ -127,24 +134,28 @@ def _turned(vectors: Array, turn: Array) -> Array:
 
 
 @kernel
-def _add_products(offsets: Array, items: Array, vectors: Array, product: Array) -> None:
-    """Add each user's mean of ``vectors`` to the row of ``product`` of each of that user's items."""
-    total = np.empty(_AXES_AT_ONCE, np.float32)
+def _add_products(offsets: Array, items: Array, vectors: Array, products: Array, first: int) -> None:
+    """For some axes from the ``first``: add each user's mean of ``vectors`` to the products of that user's items."""
+    total, vectors, products = np.empty(_AXES_AT_ONCE, np.float32), vectors.reshape(-1), products.reshape(-1)
     for user in range(len(offsets) - 1):
-        entries = range(np.uint64(offsets[user]), np.uint64(offsets[user + 1]))
+        entries = range(offsets[user], offsets[user + 1])
         count = np.float32(max(1, offsets[user + 1] - offsets[user]))
         for axis in range(_AXES_AT_ONCE):
             total[axis] = 0
         for entry in entries:
-            item = items[entry]
+            coming = np.int64(items[min(entry + _AHEAD, len(items) - 1)]) * DIMENSIONS + first
+            for line in range(0, _AXES_AT_ONCE, 16):
+                prefetch(vectors, coming + line)
+                prefetch(products, coming + line)
+            start = np.uint64(np.int64(items[entry]) * DIMENSIONS + first)
             for axis in range(_AXES_AT_ONCE):
-                total[axis] += vectors[item, axis]
+                total[axis] += vectors[start + np.uint64(axis)]
         for axis in range(_AXES_AT_ONCE):
             total[axis] /= count
         for entry in entries:
-            item = items[entry]
+            start = np.uint64(np.int64(items[entry]) * DIMENSIONS + first)
             for axis in range(_AXES_AT_ONCE):
-                product[item, axis] += total[axis]
+                products[start + np.uint64(axis)] += total[axis]
 
 
 @kernel_writing()

@@ -7,6 +7,7 @@ import numpy as np
 from nearkin.arrays import Array
 from nearkin.items.model.definition import RP3BETA, Model
 from nearkin.items.model.queries import Queries, Traits
+from nearkin.items.signals.liking import above_usual
 from nearkin.items.signals.matches import by_columns
 from nearkin.items.signals.signal import ItemSignal
 from nearkin.kernels.sparse import Accumulator, Rows
@@ -30,7 +31,8 @@ class Walks(ItemSignal):
 
     @classmethod
     def applies(cls, traits: Traits) -> bool:
-        return not (traits.follows_days and traits.model_walks)
+        """Beside a model of walks, trends and repeats, it has nothing to add."""
+        return not (traits.follows_days and traits.model_walks and traits.keep_owned)
 
     def scores(self, queries: Queries) -> dict[str, Scores]:
         near = self.accumulator.multiply(queries.items, self.neighbours["walks"])
@@ -40,6 +42,13 @@ class Walks(ItemSignal):
         if self.traits.question == "next":
             scores["recent walks"] = Scores(self.accumulator.multiply(queries.recent, self.neighbours["walks"]), 20)
         return scores
+
+    def features(self, queries: Queries, candidates: Rows) -> dict[str, Array]:
+        if self.traits.follows_days:
+            return {}
+        liked = above_usual(queries)
+        near = self.accumulator.multiply(liked.where(liked.values != 0), self.neighbours["walks"])
+        return {"near liked": self.accumulator.look_up(near, candidates)}
 
     def reasons(self, queries: Queries, listed: Rows) -> Reasons:
         return Reasons.naming(by_columns(queries.items, self.neighbours["walks"], listed).items)

@@ -29,6 +29,8 @@ _MOST_TERMS = 2_000_000_000
 LARGE_ROWS = 2_500_000
 """An input with more is far larger than its sample."""
 _ROUNDS = 3
+_MANY_VISITS = 50_000_000
+"""Of the sum of the squares of users' counts of items."""
 MOST_MODELS = 150
 """With the limits of the sample, this bounds the work. The last third is kept for EASE."""
 # EASE can learn little of an item with fewer users, and its cost is the cube of its items.
@@ -108,8 +110,11 @@ class Tuner:
             model = self._climb(model, "repeat_weight")
         if self._is_timed:
             model = self._scan(model, "recency", [0.5, 0.85])
-        model = self._scan(self._scan(model, "popularity", [0.25, 2.0]), "weight", self._weights)
-        if self._is_timed:
+        model = self._scan(model, "popularity", [0.25, 2.0])
+        # Each of these values needs all neighbours anew, and with times the ranker's signals say the same.
+        is_costly = self._is_timed and (np.diff(self._validation.vectors["offsets"]) ** 2).sum() > _MANY_VISITS
+        model = model if is_costly else self._scan(model, "weight", self._weights)
+        if self._is_timed and not is_costly:
             model = self._scan(model, "half_life", self._half_lives()[-3::-3])
         # Not 0, which would make bestsellers of every item's similar items.
         model = self._climb(model, "beta", [0.25, 0.5, 0.75])

@@ -6,6 +6,7 @@ from sklearn.metrics import ndcg_score, precision_score, recall_score
 
 from nearkin.arrays import offsets_of
 from nearkin.evaluation.metrics import Tallies
+from nearkin.kernels.grouping import order_within
 from nearkin.kernels.sparse import Accumulator, Rows, beside, chunks, visits
 
 seeds = st.integers(0, 2**32)
@@ -58,6 +59,45 @@ def test_adding_and_looking_up(seed):
     assert dense(accumulator.plus(*parts), 9) == ((a + b).tolist(), (in_a | in_b).tolist())
     assert dense(accumulator.add([beside(parts)]), 9)[0] == (a + b).tolist()
     assert accumulator.look_up(*parts).tolist() == a[in_b].tolist()
+
+
+def scattered(random, lengths, width, distinct=True):
+    """Rows whose columns often share their low bits, so that they meet in a hash table."""
+    pool = (np.arange(4096)[:, None] + np.arange(0, width, 8192)).ravel()
+    columns = np.concatenate([random.choice(pool[: 3 * length + 1], length, not distinct) for length in lengths])
+    return Rows(offsets_of(np.array(lengths)), columns, random.integers(1, 50, len(columns)) / 7)
+
+
+def entries(rows, row):
+    return list(zip(*(array.tolist() for array in rows.part(row, row + 1)[1:]), strict=True))
+
+
+def test_wide_rows_give_what_dictionaries_do():
+    random, width = np.random.default_rng(0), 1 << 17
+    accumulator, lengths = Accumulator(width), [0, 1, 40, 300, 2500, 9000]
+    rows, wanted = scattered(random, lengths, width), scattered(random, lengths[::-1], width, distinct=False)
+    picks = Rows(np.array([0, 0, 3, 7, 10]), np.array([1, 2, 3, 4, 3, 2, 3, 5, 4, 1]), np.arange(1.0, 11))
+    product, united = accumulator.multiply(picks, rows), accumulator.union([rows, wanted])
+    for row in range(picks.height):
+        sums = {}
+        for pick, weight in entries(picks, row):
+            for column, value in entries(rows, pick):
+                sums[column] = sums.get(column, 0.0) + weight * value
+        assert entries(product, row) == list(sums.items())
+    found, best = wanted.with_values(accumulator.look_up(rows, wanted)), accumulator.largest(rows, 30, without=wanted)
+    for row in range(rows.height):
+        values, asked = dict(entries(rows, row)), [column for column, _ in entries(wanted, row)]
+        assert entries(found, row) == [(column, values.get(column, 0)) for column in asked]
+        assert entries(united, row) == [(column, 1) for column in sorted({*values, *asked})]
+        allowed = sorted(values.keys() - asked, key=lambda column: (-values[column], column))
+        assert entries(best, row) == [(column, values[column]) for column in allowed[:30]]
+
+
+def test_each_row_is_ordered_stably():
+    lengths = np.array([0, 1, 7, 200, 0, 201, 900])
+    keys = np.random.default_rng(0).integers(-20, 20, lengths.sum())
+    expected = np.lexsort((keys, np.arange(len(lengths)).repeat(lengths)))
+    assert order_within(offsets_of(lengths), keys).tolist() == expected.tolist()
 
 
 @given(seeds, st.integers(1, 45), st.sampled_from([-1.0, 0.5, 2.0]))

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from nearkin import api
 from nearkin.app.serving.lists import IdIndex, key_of
 from nearkin.formats.matching import keys_of
+from nearkin.kernels.numbering import ABSENT
 from tests.items.model.reference import tasteful
 from tests.items.reference import both_tables, list_of, table_rows, write_rows
 from tests.results.make_released import FOLDER
@@ -100,6 +101,14 @@ def test_one_id_has_the_key_that_it_has_in_a_column(text):
 def test_ids_that_share_a_key_stay_apart():
     index = IdIndex(pa.array(["7.0", "b", "7", "8.0", "007"]))
     assert [index.find(text) for text in ("7", "7.0", "8", "007", "07", "", "c")] == [2, 0, 3, 4, None, None, None]
+
+
+def test_many_ids_are_found_at_once_and_a_line_break_splits_none():
+    uuid = "0123abcd-0123-4567-89ab-0123456789ab"
+    index = IdIndex(pa.array(["a", "é", "7.0", uuid]))
+    texts = ["é", "a\né", " a\n", "", "7", f"{{{uuid.upper()}}}", "\ud800"]
+    assert index.find_all(texts).tolist() == [1, ABSENT, 0, ABSENT, 2, 3, ABSENT]
+    assert IdIndex(pa.array([], pa.int64())).find_all(["1"]).tolist() == [ABSENT]
 
 
 def test_every_id_is_found_and_no_other():

@@ -50,7 +50,7 @@ def test_neither_the_future_nor_a_label_reaches_the_model(nearkin, tmp_path, mon
         return both_tables(folder / "out", SUNDAY), *({file.name: file.read_bytes() for file in one} for one in found)
 
     tables, model, signals = run("whole", 2**62)
-    assert len(signals) > 20
+    assert {"histories-000000", "matrix-sequence-values", "matrix-walks-values", "tables-8"} <= signals.keys()
     assert run("future", END_OF_SUNDAY, lambda item: item % 3) == (tables, model, signals)
     _, other, same_signals = run("labels", END_OF_SUNDAY - DAY)
     assert (same_signals == signals, other["trees"] == model["trees"]) == (True, False)

@@ -110,6 +110,7 @@ def test_without_times_it_uses_no_signal_of_time(recommend):
     assert set(report(output)["signals"]) == {
         "model",
         "neighbours",
+        "overlaps",
         "taste",
         "popularity",
         "ratings",

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from nearkin.items.signals.taste import DIMENSIONS, _orthonormal
+from nearkin.items.signals.taste import DIMENSIONS, _to_orthonormal, _turned
 from tests.items.model.reference import tasteful
 from tests.items.reference import table_rows, write_rows
 
@@ -14,7 +14,7 @@ from tests.items.reference import table_rows, write_rows
 def test_the_directions_are_orthonormal_and_span_the_same_space(items, rank):
     random = np.random.default_rng(0)
     vectors = (random.standard_normal((items, rank)) @ random.standard_normal((rank, DIMENSIONS))).astype(np.float32)
-    found, expected = _orthonormal(vectors), np.linalg.svd(vectors)[0][:, :rank]
+    found, expected = _turned(vectors, _to_orthonormal(vectors)), np.linalg.svd(vectors)[0][:, :rank]
     assert np.allclose(found.T @ found, np.diag(np.arange(DIMENSIONS) < rank), atol=1e-4)
     assert np.allclose(found @ found.T, expected @ expected.T, atol=1e-4)
 

@@ -153,7 +153,7 @@ def _gathered(offsets: Array, data: Array, rows: Array) -> Array:
     """These rows' bytes, with ``_END`` after each row's."""
     size = len(rows)
     for row in rows:
-        size += np.int64(offsets[np.int64(row) + 1] - offsets[row])
+        size += int(np.int64(offsets[np.int64(row) + 1] - offsets[row]))
         prefetch(data, offsets[row])
     joined, size = np.full(size, _END, np.uint8), 0
     for row in rows:

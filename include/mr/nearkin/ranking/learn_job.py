@@ -13,7 +13,7 @@ from nearkin.contract.settings import JobSettings
 from nearkin.contract.task import Task
 from nearkin.errors import InputError
 from nearkin.ranking.examples import EXAMPLES
-from nearkin.ranking.learning import FEW_EXAMPLES, Examples, Learned, bytes_needed, learn
+from nearkin.ranking.learning import Examples, Learned, bytes_needed, learn
 from nearkin.storage import Location
 
 TREES = "trees"
@@ -61,8 +61,7 @@ class Learn(Job[None]):
             return learn(examples, self.features, task.threads, advance, self.rounds, watched, drifts=self.drifts)
 
         twice = count < _ENOUGH_EXAMPLES
-        is_watched = self.rounds is None and count >= FEW_EXAMPLES
-        trees, gains = learned(examples, 0, 0.5 if twice else 1, checks if is_watched else ())
+        trees, gains = learned(examples, 0, 0.5 if twice else 1, () if self.rounds else checks)
         ndcgs, more, seen = [np.empty((2, 0))], [], 0
         for check in checks:
             ndcgs.append(np.stack([check.ndcg(check.scores(trees, self.features)), check.plain]))

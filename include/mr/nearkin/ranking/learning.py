@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import fsum
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -21,10 +21,12 @@ _MISSES_KEPT = 0.3
 _EXAMPLES_A_THREAD = 30_000
 ROUNDS = 200
 _LEARNING_RATE = 0.06
+_LEAST_CHECKED = 3000
+"""With fewer queries to check on, noise would decide when learning stops."""
 _WATCHED_EVERY, _LEAST_ROUNDS, _LEAST_GAIN = 20, 80, 0.002
 """Watched learning stops once two such stretches of rounds have added less than this share to the nDCG."""
 _BINNED_FROM = 30_000
-FEW_EXAMPLES = 60_000
+_FEW_EXAMPLES = 60_000
 _FOR_FEW = {"num_leaves": 12, "extra_trees": True, "learning_rate": 0.04}
 """Small trees with thresholds drawn at random. They fit less noise, and their lists change less from night to night."""
 _FOR_DRIFT, _SHARE_FOR_DRIFT = {"extra_trees": True}, 0.6
@@ -167,7 +169,7 @@ def learn(
 ) -> Learned:
     """Learns trees from examples whose features have these names. Fewer ``rounds`` take longer steps.
 
-    Given ``checks``, it stops when those no longer gain. What ``drifts`` is learned from one period for the next.
+    Given enough ``checks``, it stops when those no longer gain. What ``drifts`` is learned for a later period.
     """
     # OpenMP's threads would spin while they wait for each other, which on a busy machine takes several times as long.
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
@@ -177,12 +179,14 @@ def learn(
     hits, lengths = np.concatenate([part.hits for part in parts]), np.concatenate([part.lengths for part in parts])
     threads = min(threads, len(hits) // _EXAMPLES_A_THREAD + 1)
 
-    is_few = len(hits) < FEW_EXAMPLES
+    is_few = len(hits) < _FEW_EXAMPLES
     rounds = rounds or round(ROUNDS * (_SHARE_FOR_DRIFT if drifts and not is_few else 1))
     recipe = _RECIPE | {"num_threads": threads, "learning_rate": _LEARNING_RATE * ROUNDS / rounds}
     recipe |= _FOR_FEW if is_few else _FOR_DRIFT if drifts else {}
     data = lightgbm.Dataset([part.features.T for part in parts], hits, group=lengths, params=recipe)
-    booster, watch, roots = lightgbm.Booster(recipe, data), _Watch(checks, names), []
+    checks = checks if sum(len(part.lengths) for part in checks) >= _LEAST_CHECKED else ()
+    booster, watch = lightgbm.Booster(recipe, data), _Watch(checks, names)
+    roots: list[dict[str, Any]] = []
     for done in range(0, rounds, _WATCHED_EVERY):
         for number in range(done, min(done + _WATCHED_EVERY, rounds)):
             advance(number / rounds)

@@ -11,7 +11,7 @@ from nearkin.errors import InputError
 from nearkin.kernels.compile import kernel
 from nearkin.kernels.numbering import ABSENT
 from nearkin.kernels.sparse import Rows, beside
-from nearkin.ranking.candidates import Examination, as_matrix
+from nearkin.ranking.candidates import Examination, Features, as_matrix
 from nearkin.ranking.signal import Batch
 from nearkin.ranking.trees import Trees
 
@@ -51,6 +51,16 @@ class Causes(NamedTuple):
     named: Array
 
 
+class _Round(NamedTuple):
+    """The candidates of one depth."""
+
+    scored: Rows
+    features: Array
+    factors: Array
+    """On the trees' scores."""
+    bonuses: Features
+
+
 class Ranked(Generic[Batch]):
     """The ``lists`` of a batch. ``priors`` are factors on the trees' scores, one for each item or person.
 
@@ -62,8 +72,7 @@ class Ranked(Generic[Batch]):
         self, examination: Examination[Batch], trees: Trees, limits: Limits, priors: Array | None = None
     ) -> None:
         self._examination, self._trees, self._limits, self._priors = examination, trees, limits, priors
-        self._rounds: list[tuple[Rows, Array, Array, dict[str, Array]]] = []
-        """Each depth's scored candidates, their features, the factors on their trees' scores, and their bonuses."""
+        self._rounds: list[_Round] = []
         depth, usual_top = limits.depth, limits.usual_top or limits.top
         self._length = max(limits.top, usual_top) if limits.among is None else limits.top
         if limits.among is not None:
@@ -90,14 +99,15 @@ class Ranked(Generic[Batch]):
     def causes(self) -> Causes:
         """What each signal added to each listed score. A phrase and what it names are given where the score rose."""
         examination, signals = self._examination, self._examination.signals
-        firsts = offsets_of(np.array([len(one[2]) for one in self._rounds]))
+        firsts = offsets_of(np.array([len(one.factors) for one in self._rounds]))
         places = [rows.with_values(np.arange(*firsts[at : at + 2])) for at, (rows, *_) in enumerate(self._rounds)]
         listed = examination.accumulator.look_up(beside(places), self.lists).astype(np.int64)
-        features, factors = (_joined([one[at] for one in self._rounds]).take(listed, -1) for at in (1, 2))
+        features = _joined([one.features for one in self._rounds]).take(listed, axis=1)
+        factors = _joined([one.factors for one in self._rounds])[listed]
         names, amounts = [signal.name for signal in signals], np.zeros((len(signals), len(listed)), np.float32)
         amounts[list(map(names.index, self._trees.signals))] = self._trees.contributions(features).T * factors
-        for name in self._rounds[0][3]:
-            amounts[names.index(name)] += _joined([bonuses[name] for *_, bonuses in self._rounds])[listed]
+        for name in self._rounds[0].bonuses:
+            amounts[names.index(name)] += _joined([one.bonuses[name] for one in self._rounds])[listed]
         reasons = [signal.reasons(examination.queries, self.lists) for signal in signals]
         phrases, named = (np.array(parts, np.uint32) for parts in zip(*reasons, strict=True))
         first_phrases = offsets_of(np.array([len(signal.phrases) for signal in signals]))
@@ -133,7 +143,7 @@ class Ranked(Generic[Batch]):
                 factors * lowered,
                 {name: one * lowered for name, one in bonuses.items()},
             )
-        self._rounds.append((candidates.with_values(scores), features, factors, bonuses))
+        self._rounds.append(_Round(candidates.with_values(scores), features, factors, bonuses))
         return limits.cut(self._scored, self._length)
 
 

@@ -100,10 +100,7 @@ class Tuner:
         return self._tidied(max(finalists, key=lambda model: self._race.mean(self._tidied(model))))
 
     def quick(self) -> Model:
-        """A sound model from one pass over a few values of each setting: for a ranker, which makes up the rest.
-
-        It never takes ``sequence``, which is among the ranker's signals anyway.
-        """
+        """A sound model from one pass over a few values of each setting: for a ranker, which makes up the rest."""
         self._race.allow(MOST_MODELS)
         model = self._start
         if model.holds_own:
@@ -118,6 +115,9 @@ class Tuner:
             model = self._scan(model, "half_life", self._half_lives()[-3::-3])
         # Not 0, which would make bestsellers of every item's similar items.
         model = self._climb(model, "beta", [0.25, 0.5, 0.75])
+        # With repeats, a model of walks spares the ranker a signal, and its own of sequences makes up for that.
+        if self._is_timed and not model.keep_owned:
+            model = self._scan(model, "similarity", ["sequence"])
         if self._ease_items > 1:
             model = self._climb(model, "alpha", _LADDERS["alpha"][::2])
             solved = self._ease_like(model)

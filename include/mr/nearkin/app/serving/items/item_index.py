@@ -72,7 +72,7 @@ class ItemIndex:
     def known_or_guests(self, texts: Sequence[str]) -> Array:
         """Also those that only guests bought."""
         items = self.find_all(texts)
-        return items[items != ABSENT]
+        return items.compress(items != ABSENT)
 
     def names(self, items: Sequence[int] | Array) -> list[Any]:
         """Their ids, as JSON has them."""

@@ -11,7 +11,8 @@ from scipy.sparse import csr_array
 from scipy.stats import norm, sem
 from sklearn.metrics import ndcg_score, recall_score
 
-from nearkin.items.tuning.holdout import LoadedRows, first_held_time, held_at_random
+from nearkin.items.tuning.holdout import LoadedRows, held_at_random
+from nearkin.items.tuning.time_cuts import first_held_time
 from tests.items.model.reference import tasteful
 from tests.items.reference import both_tables, write_rows
 
@@ -131,7 +132,21 @@ def test_a_fifth_of_each_users_items_is_held_out_with_all_their_repeats():
 def test_the_cut_by_time_leaves_rows_on_both_sides(times):
     cut = sorted(times)[-max(1, round(len(times) * 0.1))]
     expected = min((time for time in times if time >= cut and time > min(times)), default=None)
-    assert first_held_time(lambda: np.array_split(np.array(times, np.int64), 3)) == expected
+    assert first_held_time(*np.unique(np.array(times, np.int64), return_counts=True)) == expected
+
+
+def test_a_sample_finds_nearly_the_same_cut_however_the_work_is_divided(nearkin, tmp_path, monkeypatch):
+    rows = [(row % 300, row % 41, 1, 1_700_000_000 + 60 * row) for row in range(6000)]
+    source = write_rows(tmp_path / "in.csv", rows)
+
+    def report(*options):
+        return json.loads(nearkin("evaluate", source, "--keep-owned", "--format", "json", *options).out)
+
+    exact = report()
+    monkeypatch.setattr("nearkin.items.tuning.time_cuts._MOST_ROWS", 2000)
+    sampled = report()
+    assert sampled["methods"] == report("--partitions", 3)["methods"] != exact["methods"]
+    assert sampled["methods"]["popular"]["recall"] == pytest.approx(exact["methods"]["popular"]["recall"], rel=0.2)
 
 
 def test_the_table_and_the_plot(nearkin, tmp_path):

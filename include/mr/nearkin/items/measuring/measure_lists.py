@@ -31,7 +31,8 @@ from nearkin.items.rules.rule_files import RuleFiles
 from nearkin.items.scoring.column_store import StoreFiles
 from nearkin.items.settings import RecommendSettings
 from nearkin.items.tuning.holdout import BY_USER, NEXT
-from nearkin.items.tuning.split_rows import held_files, turnout_of
+from nearkin.items.tuning.split_rows import held_files
+from nearkin.items.tuning.time_cuts import find_cuts
 from nearkin.kernels.numbering import ABSENT
 from nearkin.kernels.sparse import Accumulator, Rows, beside
 from nearkin.ranking.popular import Popular
@@ -189,7 +190,7 @@ def _asks_steps(context: Context[RecommendSettings], trial: Trial) -> bool:
         return False
     if asked == "next":
         return True
-    turnout = turnout_of(context, parsed)
+    turnout = find_cuts(context, parsed).turnout
     return turnout is not None and turnout.has_steps and turnout.is_of_visits
 
 

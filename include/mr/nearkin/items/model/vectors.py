@@ -81,11 +81,6 @@ def in_item_order(vectors: Block) -> Array:
     return order_within(vectors["offsets"], vectors["items"])
 
 
-def had_in_order(vectors: Block) -> tuple[Array, Array]:
-    """Each user's items, ascending, as offsets and items."""
-    return vectors["offsets"], vectors["items"].take(in_item_order(vectors))
-
-
 def spread_out(offsets: Array, users: pa.Array, among: pa.Array) -> Array:
     """Stretch the offsets of ``users`` over the larger set ``among``, in which the others get empty rows."""
     lengths = np.zeros(len(among), np.int64)

@@ -20,7 +20,7 @@ from nearkin.items.model.histories import EARLIER, Histories
 from nearkin.items.model.history_job import make_histories
 from nearkin.items.model.item_statistics import POPULARITY
 from nearkin.items.model.queries import Queries, Question, Traits
-from nearkin.items.model.vectors import INDEX, had_in_order, vector_files
+from nearkin.items.model.vectors import INDEX, rated, vector_files
 from nearkin.items.ranker.fitted import ITEMS, LATEST, MATRIX, TABLES, tables_block
 from nearkin.items.settings import RecommendSettings
 from nearkin.items.signals import taste
@@ -31,11 +31,13 @@ from nearkin.items.similarity.item_ranges import ByItemRange, numbered_partition
 from nearkin.items.similarity.packed_users import PACKED
 from nearkin.items.similarity.weighted_sums import StoredTerms, store_terms
 from nearkin.kernels.chance import hash_ids
+from nearkin.kernels.grouping import order_within
 from nearkin.kernels.sparse import Rows
 from nearkin.packages import packages_of
 from nearkin.storage import Location
 
 _RANGE = "range-"
+_SEED = 2**43
 MOST_LATEST_ROWS = 1_500_000
 _LATEST_ROWS_A_USER = 500
 _BYTES_PER_LATEST_ROW = 150
@@ -92,6 +94,7 @@ class Fit(Job[int | str | None]):
     traits: Traits
     outside: Sequence[str]
     signal_count: int
+    rating_count: int
     histories: list[Location]
     vectors: list[Location]
     latest: Location | None
@@ -112,10 +115,15 @@ class Fit(Job[int | str | None]):
                 task.heartbeat()
                 yield Queries(Histories.of(Block.read(file)), self.traits)
 
-        def items_had() -> Iterator[tuple[Array, Array]]:
-            for file in self.vectors:
+        def items_had(most: int) -> Iterator[tuple[Array, Array]]:
+            for vectors in map(Block.read, self.vectors):
                 task.heartbeat()
-                yield had_in_order(Block.read(file))
+                had = rated(vectors)
+                if self.rating_count > most:
+                    had = had.take(
+                        np.flatnonzero(hash_ids(vectors.arrow("users"), _SEED) < most / self.rating_count * 2.0**64)
+                    )
+                yield had.offsets, had.columns.take(order_within(had.offsets, had.columns))
 
         @cache
         def latest() -> Queries:
@@ -164,7 +172,7 @@ def fit_signals(context: Context[RecommendSettings], question: Question) -> Fact
     traits = Traits(items, vectors.facts["now"], question, settings.keep_owned, adds_repeats, parsed.events, columns)
     traits = replace(traits, model_walks=RP3BETA in Model.decided_by(context.work("tune")).measures)
     signals, latest = signals_for(traits, settings.signal), None
-    budget.require(min(items, taste.MOST_ITEMS) * taste.BYTES_PER_ITEM, "The ranker's signal of tastes")
+    budget.require(taste.bytes_needed(items, vectors.counters["RATINGS"]), "The ranker's signal of tastes")
     budget.require(bytes_to_describe(items) * bool(columns), f"Comparing the descriptions of {items:,} items")
     histories = list(make_histories(context, parsed, index, vectors).values())
     if any(signal.reads_latest for signal in signals):
@@ -179,7 +187,9 @@ def fit_signals(context: Context[RecommendSettings], question: Question) -> Fact
     found = context.run(FindNeighbours(numbered_partitions(vectors), cuts, terms)).reduced
     ranges = {name: [context.file(f"{_RANGE}{name}-{key:06d}") for key in found] for name in terms}
     files = histories, vector_files(vectors), latest, ranges, index.file(INDEX)
-    unsold = context.run(Fit(traits, settings.signal, len(signals), *files, Descriptions.of(context))).mapped[0]
+    unsold = context.run(
+        Fit(traits, settings.signal, len(signals), vectors.counters["RATINGS"], *files, Descriptions.of(context))
+    ).mapped[0]
     for prefix in (PACKED, POPULARITY, _RANGE):
         context.discard(prefix)
     context.count("SIGNALS", len(signals))

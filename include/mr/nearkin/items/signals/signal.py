@@ -38,8 +38,8 @@ class Training:
     """The id of each item number."""
     partitions: Callable[[], Iterator[Queries]]
     """Every user's history, in user order, a part at a time."""
-    items_had: Callable[[], Iterator[tuple[Array, Array]]]
-    """Only the offsets and the columns of each part's ``items``, which cost far less."""
+    items_had: Callable[[int], Iterator[tuple[Array, Array]]]
+    """The offsets and the columns of each part's ``items``: of a sample of users, if they have more than so many."""
     latest: Callable[[], Queries]
     """A bounded number of the latest histories, the latest first. Only for a signal that ``reads_latest``."""
     catalogue: Callable[[], Mapping[str, pa.Array]]

@@ -19,14 +19,20 @@ from nearkin.ranking.popular import by_popularity
 
 DIMENSIONS = 128
 """As many as ``dot`` takes."""
-MOST_ITEMS = 50_000
+_MOST_ITEMS = 50_000
+_MOST_RATINGS = 10_000_000
+"""Of more, the tastes are found from a sample of the users, so that this one task takes a bounded time."""
 _LEAST_ITEMS, _LEAST_USERS = 10_000, 3
 """Beyond that many items, one with fewer users gets no vector: it would only repeat theirs."""
-BYTES_PER_ITEM = DIMENSIONS * 24
 _AHEAD = 6
 _ROUNDS = 8
 # Axes don't mix in a product, so threads can share them out and change no digit.
 _AXES_AT_ONCE = 64
+
+
+def bytes_needed(items: int, ratings: int) -> int:
+    """To fit it."""
+    return min(items, _MOST_ITEMS) * DIMENSIONS * 16 + min(ratings, _MOST_RATINGS) * 6
 
 
 class Taste(ItemSignal):
@@ -38,18 +44,18 @@ class Taste(ItemSignal):
     @classmethod
     def fit(cls, training: Training) -> Tables:
         """Find a vector for each of the most popular items by subspace iteration. All others share a zero vector."""
-        counts = np.zeros(training.traits.item_count)
-        for _, items in training.items_had():
+        counts, parts = np.zeros(training.traits.item_count), list(training.items_had(_MOST_RATINGS))
+        for _, items in parts:
             np.add.at(counts, items, 1.0)
         known = max(_LEAST_ITEMS, np.count_nonzero(counts >= _LEAST_USERS))
-        covered = by_popularity(counts)[: min(MOST_ITEMS, known, np.count_nonzero(counts))]
+        covered = by_popularity(counts)[: min(_MOST_ITEMS, known, np.count_nonzero(counts))]
         places = np.full(len(counts), len(covered), np.uint32)
         places[covered] = np.arange(len(covered))
         scales = np.append(1 / np.sqrt(counts[covered]), 0).astype(np.float32)[:, None]
         vectors = _random_start(np.append(hash_ids(training.item_ids.take(to_arrow(covered)), 0), np.uint64(0)))
         for number in range(_ROUNDS):
             vectors *= scales
-            vectors = _shared_by_users(training, places, vectors)
+            vectors = _shared_by_users(parts, places, vectors, training.threads())
             vectors *= scales
             # Two rounds shrink no axis beyond the digits of a float32, and until the last any basis will do.
             if number % 2:
@@ -79,11 +85,11 @@ def _random_start(hashes: Array) -> Array:
     return np.unpackbits(words.view(np.uint8), axis=1) * np.float32(2) - np.float32(1)
 
 
-def _shared_by_users(training: Training, places: Array, vectors: Array) -> Array:
+def _shared_by_users(parts: list[tuple[Array, Array]], places: Array, vectors: Array, threads: int) -> Array:
     """For each item, the sum over its users of their items' mean vector."""
     products, firsts = np.zeros_like(vectors), range(0, DIMENSIONS, _AXES_AT_ONCE)
-    for offsets, items in training.items_had():
-        with ThreadPoolExecutor(training.threads()) as pool:
+    for offsets, items in parts:
+        with ThreadPoolExecutor(threads) as pool:
             list(pool.map(partial(_add_products, read_only(offsets), places.take(items), vectors, products), firsts))
     return products
 

@@ -1,6 +1,6 @@
 """Which rows are held out to be predicted: the newest or, with no times, some of each user's."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -23,9 +23,8 @@ NEXT = "each user's last item"
 LAST_STEPS = "each user's last steps"
 LEAST_USERS = 20
 """Fewer can't tell one model from another."""
-_TIME_SHARE = 0.1
+TIME_SHARE = 0.1
 _USER_SHARE = 0.2
-_DIGIT_BITS = 16
 _LAST_STEPS = (3, 10)
 _RETURNING_SHARE, _MANY_STEPS = 0.2, 10
 _LEAST_USERS_AFTER_CUT, _LEAST_STEPPING = 200, 1000
@@ -82,28 +81,6 @@ class LoadedRows:
 
     def where(self, kept: Array) -> Self:
         return self.take(np.flatnonzero(kept))
-
-
-def first_held_time(read: Callable[[], Iterable[Array]]) -> int | None:
-    """The time from which rows are held out, or None if all have one time. Rows of one time stay together.
-
-    It is found a digit at a time, in a few passes that hold only a histogram.
-    """
-    rank, prefix = None, 0
-    for shift in range(64 - _DIGIT_BITS, -1, -_DIGIT_BITS):
-        counts = np.zeros(1 << _DIGIT_BITS, np.int64)
-        for times in read():
-            keys = (times.view(np.uint64) ^ np.uint64(1 << 63)) >> np.uint64(shift)
-            digits = keys[keys >> np.uint64(_DIGIT_BITS) == prefix].astype(np.uint16)
-            counts += np.bincount(digits, minlength=len(counts))
-        if rank is None:
-            rank = int(counts.sum()) - max(1, round(int(counts.sum()) * _TIME_SHARE))
-        digit = int(np.searchsorted(np.cumsum(counts), rank, side="right"))
-        rank, prefix = rank - int(counts[:digit].sum()), prefix << _DIGIT_BITS | digit
-    cut = prefix - (1 << 63)
-    if any((times < cut).any() for times in read()):
-        return cut
-    return min((int(later.min()) for times in read() if len(later := times[times > cut])), default=None)
 
 
 def sorted_by(numbers: Array, order: Array) -> Array:
@@ -168,7 +145,7 @@ def held_last(rows: LoadedRows, is_goal: Array, fold: int | None = None) -> tupl
     owners, times = users[goals].astype(np.int64), rows.times[goals]
     is_new = (np.diff(owners, prepend=-1) != 0) | (np.diff(times, prepend=0) != 0)
     steps, times = np.bincount(owners[is_new], minlength=len(ids)), np.append(times[is_new], 2**63 - 1)
-    share = np.minimum(np.rint(steps * _TIME_SHARE).astype(np.int64).clip(*_LAST_STEPS), steps // 3)
+    share = np.minimum(np.rint(steps * TIME_SHARE).astype(np.int64).clip(*_LAST_STEPS), steps // 3)
     size = 1 if fold is None else share.clip(1)
 
     def start_of_last(count: Array | int) -> Array:

@@ -1,27 +1,26 @@
 """Jobs that split parsed rows into those to learn from, in the same form, and those held out."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
-from nearkin.arrays import Array, sorted_distinct
 from nearkin.contract.block import Block
 from nearkin.contract.context import Context, Facts
 from nearkin.contract.job import Job, Note
 from nearkin.contract.task import Task
 from nearkin.contract.work import Work
 from nearkin.ingest.events.kinds import EventKinds
-from nearkin.ingest.events.parsed import Parsed, StoredBlock, is_timed, shares, times_of
+from nearkin.ingest.events.parsed import Parsed, StoredBlock, is_timed, shares
 from nearkin.ingest.events.returns import Latest, Ledger, pair_keys
 from nearkin.items.settings import RecommendSettings
-from nearkin.items.tuning.holdout import LoadedRows, Turnout, first_held_time, held_at_random, held_last, sorted_by
+from nearkin.items.tuning.holdout import LoadedRows, held_at_random, held_last, sorted_by
+from nearkin.items.tuning.time_cuts import NEVER
 from nearkin.kernels.chance import hash_ids
 from nearkin.storage import Location
 
 _ROWS_A_BLOCK = 1 << 18
-_NEVER = 2**63 - 1
 
 Part = tuple[LoadedRows, LoadedRows | None]
 """Rows to learn from and rows held out; or else rows from before the window, and None."""
@@ -105,77 +104,28 @@ def parsed_facts(context: Context[RecommendSettings], piece: str, notes: Sequenc
 
 
 @dataclass(frozen=True)
-class SplitByTime(Job[None]):
-    """One task, which holds a block at a time. It notes no blocks if there is no cut, or none that ``suits``."""
+class SplitByTime(Job[list[StoredBlock]]):
+    """Keeps the rows before ``start``, and holds out those from there up to ``stop``."""
 
+    is_quick = True
     parsed: Parsed
     piece: str
-    fold: int
-    """Each further fold holds out the last of the rows that the one before learns from."""
-    suits: Callable[[Turnout], bool] | None
-    """Judges the last cut, which is the first fold's."""
-    given_cuts: list[int] | None = None
-    """Where the held-out rows start, and where they end if that is not at the last."""
+    mappers: int
+    start: int
+    stop: int = NEVER
 
-    def splits(self) -> list[None]:
-        return [None]
+    def splits(self) -> list[list[StoredBlock]]:
+        return shares(self.parsed.blocks, self.mappers)
 
-    def map(self, split: None, task: Task) -> Note:
-        current = [stored for stored in self.parsed.blocks if not stored.before_window]
-        cuts = [_NEVER]
+    def map(self, split: list[StoredBlock], task: Task) -> Note:
+        return write_parts(self._parts(split), self.parsed.events, self.piece, f"{task.number:06d}", task)
 
-        def times_left() -> Iterator[Array]:
-            return (times[times < cuts[-1]] for times in (times_of(stored, stored.read()) for stored in current))
-
-        if self.given_cuts:
-            cuts += self.given_cuts[::-1]
-        turnout = None
-        for _ in range(0 if self.given_cuts else self.fold + 1):
-            if (cut := first_held_time(times_left)) is None:
-                return {"turnout": turnout}
-            cuts.append(cut)
-            if self.suits and not turnout and not self.suits(turnout := self._turnout(current, cut)):
-                return {"turnout": turnout}
-        parts = self._parts(self.parsed.blocks, cuts[-1], cuts[-2])
-        return write_parts(parts, self.parsed.events, self.piece, "all", task) | {"turnout": turnout}
-
-    def _parts(self, blocks: list[StoredBlock], start: int, stop: int) -> Iterator[Part]:
+    def _parts(self, blocks: list[StoredBlock]) -> Iterator[Part]:
         for rows in (LoadedRows.read(self.parsed, stored) for stored in blocks):
             if (times := rows.times) is None:
                 yield rows, None
             else:
-                yield rows.where(times < start), rows.where((times >= start) & (times < stop))
-
-    def _turnout(self, blocks: list[StoredBlock], cut: int) -> Turnout:
-        def timed_users() -> Iterator[tuple[Array, Array, Array]]:
-            for rows in (LoadedRows.read(self.parsed, stored) for stored in blocks):
-                assert rows.times is not None
-                yield hash_ids(rows.users, 0), rows.times, rows.is_goal(self.parsed.events)
-
-        found = (sorted_distinct(users[is_goal & (times >= cut)]) for users, times, is_goal in timed_users())
-        if not len(later := sorted_distinct(np.concatenate(list(found)))):
-            return Turnout(0, 0, 0)
-        first, last_goal = np.full(len(later), _NEVER), np.full(len(later), -_NEVER)
-        steps = []
-        for users, times, is_goal in timed_users():
-            steps.append(sorted_distinct((users + times.view(np.uint64))[is_goal & (times >= cut)]))
-            places = np.searchsorted(later, users).clip(max=len(later) - 1)
-            is_later = later[places] == users
-            np.minimum.at(first, places[is_later], times[is_later])
-            np.maximum.at(last_goal, places[is_later & is_goal], times[is_later & is_goal])
-        return Turnout(
-            int((first < cut).sum()), int((first < last_goal).sum()), len(sorted_distinct(np.concatenate(steps)))
-        )
-
-
-def turnout_of(context: Context[RecommendSettings], parsed: Parsed) -> Turnout | None:
-    """At the usual cut by time, if the rows have one. Nothing is held out."""
-    turnout = context.run(SplitByTime(parsed, "", 0, _never)).mapped[0]["turnout"]
-    return Turnout(*turnout) if turnout else None
-
-
-def _never(turnout: Turnout) -> bool:
-    return False
+                yield rows.where(times < self.start), rows.where((times >= self.start) & (times < self.stop))
 
 
 @dataclass(frozen=True)

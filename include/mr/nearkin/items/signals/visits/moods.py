@@ -34,4 +34,4 @@ class Moods(Taste):
             return offsets_of(np.bincount(cells >> 32)), cells.astype(np.uint32)
 
         cuts = [stretches(0), stretches(_STEPS // 2)]
-        return super().fit(replace(training, items_had=lambda: iter(cuts)))
+        return super().fit(replace(training, items_had=lambda most: iter(cuts)))

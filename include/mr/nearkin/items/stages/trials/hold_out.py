@@ -1,6 +1,5 @@
 """Parsed rows in; the same out, less those held out to be predicted. Twins of the other stages then run on them."""
 
-from functools import partial
 from typing import Literal
 
 from nearkin.contract.context import Context, Facts
@@ -10,6 +9,7 @@ from nearkin.ingest.events.parsed import Parsed, is_timed
 from nearkin.items.settings import EvaluateSettings, RecommendSettings
 from nearkin.items.tuning.holdout import BY_TIME, BY_USER, LAST_STEPS, NEXT, Turnout
 from nearkin.items.tuning.split_rows import SplitByTime, SplitByUser, parsed_facts
+from nearkin.items.tuning.time_cuts import find_cuts
 
 _BYTES_PER_ROW = 160
 # What is tuned on or learned from must have nothing to do with what an evaluation holds out.
@@ -38,10 +38,15 @@ def run(
     split = f"the rows from {' to before '.join(map(str, days))}" if days else BY_TIME
     if is_timed(parsed) and how == "auto":
         cuts = [start_of_day(day, settings.timezone) for day in days]
-        suits = partial(_SUITS[purpose], asked=asked) if purpose in _SUITS else None
-        notes = context.run(SplitByTime(parsed, piece, fold, suits, cuts)).mapped
-        turnout = Turnout(*notes[0]["turnout"]) if notes[0]["turnout"] else None
-    if not any("blocks" in note for note in notes):
+        if not days:
+            times, turnout = find_cuts(context, parsed, fold + 1)
+            suits = turnout and (purpose not in _SUITS or _SUITS[purpose](turnout, asked))
+            cuts = times[::-1][:2] if suits and len(times) > fold else []
+            turnout = turnout if purpose in _SUITS else None
+        if cuts:
+            mappers = context.budget.partitions_for(parsed.working_bytes)
+            notes = context.run(SplitByTime(parsed, piece, mappers, *cuts)).mapped
+    if not notes:
         needed = parsed.working_bytes + sum(block.rows for block in parsed.blocks) * _BYTES_PER_ROW
         take_last, steps_fold = (
             how == "next" or bool(turnout and turnout.has_steps),

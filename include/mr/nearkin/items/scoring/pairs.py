@@ -103,7 +103,7 @@ class RoutePairs(Job[PairSource]):
         offsets = offsets_of(np.bincount((cells >> np.uint64(32)).astype(np.int64), minlength=len(users)))
         routed = Block(offsets=offsets, items=cells.astype(np.uint32), users=users if self.with_strangers else None)
         task.save(f"{self.prefix}{key:06d}", routed)
-        return len(cells), matched, len(strangers), are_saved
+        return len(cells), matched, are_saved
 
 
 class Routed(NamedTuple):
@@ -113,8 +113,6 @@ class Routed(NamedTuple):
     """Of the partitions that got pairs, by key."""
     matched: int
     """How many pairs name both a known user and a known item."""
-    strangers: int
-    """How many of the users are unknown."""
     strangers_files: list[Location]
 
 
@@ -147,7 +145,6 @@ def route(
     return Routed(
         {key: context.file(f"{prefix}{key:06d}") for key, (pairs, *_) in notes.items() if pairs},
         sum(matched for _, matched, *_ in notes.values()),
-        sum(strangers for _, _, strangers, _ in notes.values()),
         [context.file(f"{prefix}strangers-{key:06d}") for key, (*_, are_saved) in notes.items() if are_saved],
     )
 

@@ -136,7 +136,7 @@ def _search(context: Context[RecommendSettings], given: dict[str, Any], counts: 
     settings, split = context.settings, held.facts["split"]
     for_ranker = USERS_FOR_RANKER * sampled["ROWS_SAMPLED"] / rows
     job = Tune(
-        partitions=held_partitions(context, held_files(held), _SAMPLE)[0],
+        partitions=held_partitions(context, held_files(held), _SAMPLE),
         item_count=index.facts["items"],
         now=vectors.facts["now"],
         has_order=split != BY_USER,

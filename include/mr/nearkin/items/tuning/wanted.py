@@ -37,8 +37,8 @@ class HeldPartition:
 
 def held_partitions(
     context: Context[RecommendSettings], sources: Sequence[PairSource], works: str = ""
-) -> tuple[list[HeldPartition], int]:
-    """One for each partition of the vectors, and how many of the pairs' users are unknown to them."""
+) -> list[HeldPartition]:
+    """One for each partition of the vectors."""
     routed = route(context, sources, HELD + works, works=works)
     files = vector_files(context.work(f"{works}user_vectors"))
-    return [HeldPartition(file, routed.files.get(partition_key(file))) for file in files], routed.strangers
+    return [HeldPartition(file, routed.files.get(partition_key(file))) for file in files]

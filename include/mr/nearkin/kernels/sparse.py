@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import Array, chunk_ranges, offsets_of, read_only
-from nearkin.kernels.compile import inlined, kernel_writing
+from nearkin.kernels.compile import kernel_writing
 from nearkin.kernels.grouping import interleaved, rows_and_ranks, transpose
 from nearkin.kernels.intrinsics import prefetch
 from nearkin.kernels.selection import (
@@ -35,8 +35,6 @@ _UNTOUCHED = np.uint64(1 << 63)
 _AHEAD, _REACH = 4, 512
 # Sorting this many entries more than are kept costs less than dropping them first.
 _SPARE = 40
-# The sums of a wide accumulator don't stay in the cache, so a short row finds its columns by a small hash table.
-_SLOT_BITS, _WIDE, _SHORT = 14, 1 << 16, 3000
 _flat = np.ascontiguousarray
 
 
@@ -237,28 +235,6 @@ def _visits(offsets: Array, columns: Array, right_offsets: Array) -> Array:
     return totals
 
 
-@inlined
-def _add_by_hash(
-    column: int, addend: float, slots: Array, start: np.uint64, size: np.uint64, columns: Array, values: Array
-) -> np.uint64:
-    """Add to the column's entry among those from ``start`` up to ``size``, or to a new one. Returns the new size.
-
-    A slot holds one more than an entry's position, so those of earlier rows need no clearing.
-    """
-    one = np.uint64(1)
-    slot = np.uint64(np.uint32(np.uint64(column) * np.uint64(2654435761))) >> np.uint64(32 - _SLOT_BITS)
-    at = np.uint64(slots[slot])
-    while (at > start) & (columns[max(at, one) - one] != column):
-        slot = slot + one & np.uint64((1 << _SLOT_BITS) - 1)
-        at = np.uint64(slots[slot])
-    is_new = at <= start
-    at = size if is_new else at - one
-    values[size] = 0.0
-    slots[slot], columns[at] = at + one, column
-    values[at] += addend
-    return size + np.uint64(is_new)
-
-
 @kernel_writing("sums")
 def _multiply(
     offsets: Array,
@@ -276,9 +252,8 @@ def _multiply(
         capacity += min(cost, len(sums))
     ends, columns, values = np.zeros(len(offsets), np.int64), np.empty(capacity, np.uint32), np.empty(capacity)
     size, weighted = np.uint64(0), len(right_values) > 0
-    slots = np.zeros(1 << _SLOT_BITS if len(sums) > _WIDE and capacity < 2**32 else 0, np.uint32)
     for row in range(len(costs)):
-        start, listing, hashing = size, costs[row] < 2 * len(sums), len(slots) > 0 and costs[row] < _SHORT
+        start, listing = size, costs[row] < 2 * len(sums)
         for entry in range(offsets[row], offsets[row + 1]):
             prefetch(right_offsets, picks[min(entry + 4 * _AHEAD, last)])
             coming = np.int64(picks[min(entry + _AHEAD, last)])
@@ -289,11 +264,7 @@ def _multiply(
                 prefetch(right_values, line if weighted else 0)
             pick, weight = np.int64(picks[entry]), weights[entry]
             terms = range(np.uint64(right_offsets[pick]), np.uint64(right_offsets[pick + 1]))
-            if hashing:
-                for term in terms:
-                    addend = weight * right_values[term] if weighted else weight
-                    size = _add_by_hash(right_columns[term], addend, slots, start, size, columns, values)
-            elif listing:
+            if listing:
                 for term in terms:
                     column = right_columns[term]
                     columns[size] = column
@@ -306,7 +277,7 @@ def _multiply(
                 for term in terms:
                     sums[right_columns[term]] += weight + 0.0
         if listing:
-            for at in range(size if hashing else start, size):
+            for at in range(start, size):
                 values[at], sums[columns[at]] = sums[columns[at]], -0.0
         else:
             for place in range(np.uint64(len(sums))):

@@ -336,6 +336,18 @@ def write_work(file, data):
         sink.write(data)
 
 
+def test_a_span_is_read_with_one_request(relay, bucket):
+    file, data = bucket / "rows", np.random.default_rng(0).bytes(3 << 20)
+    file.write_bytes(data)
+    relay.requests.clear()
+    with file.open_at(1 << 20, 1 << 20) as stream:
+        assert stream.read(10) + stream.read(1 << 20) == data[1 << 20 : (2 << 20) + 10]
+        assert relay.requests.total() == 1
+        assert stream.seek(5) == 5 and stream.read(5) == data[5:10]
+    with file.open_at(len(data), 10) as stream:
+        assert stream.read() == b""
+
+
 def test_work_that_was_just_written_is_read_with_no_request_until_it_changes(relay, bucket):
     file, data = bucket / "draft/block", np.random.default_rng(0).bytes(9000)
     write_work(bucket / "draft/other", b"other")

@@ -70,6 +70,12 @@ class Location(ABC):
     def open(self) -> BinaryIO:
         """A buffered, seekable reader."""
 
+    def open_at(self, start: int, expected: int) -> BinaryIO:
+        """The same at ``start``, for reading about so many bytes. A store may then fetch them in one request."""
+        stream = self.open()
+        stream.seek(start)
+        return stream
+
     @abstractmethod
     def view(self, start: int = 0, stop: int | None = None) -> memoryview:
         """A range of a file's bytes, aligned as in the file, without a copy where the file system can map it."""

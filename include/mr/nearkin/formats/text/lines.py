@@ -76,9 +76,9 @@ class TextFile:
         return not (self.packing or self.is_array) and self.encoding == "utf-8"
 
     @contextmanager
-    def open(self) -> Iterator[BinaryIO]:
-        """The text as UTF-8. All offsets are into that."""
-        with self.file.open() as stream:
+    def open(self, start: int = 0, expected: int = 0) -> Iterator[BinaryIO]:
+        """The text as UTF-8. All offsets are into that. The arguments are ``open_at``'s, if it ``is_divisible``."""
+        with self.file.open_at(start, expected) as stream:
             if self.packing == WORKBOOK:
                 yield io.BufferedReader(_Pieces(sheet_lines(self.file, stream, self.sheet)))
                 return
@@ -138,10 +138,9 @@ class TextFile:
         """
         position, stop, starts_line = max(span[0], first), span[1], span[0] <= first
         first_line = None
-        with self.open() as stream:
-            if self.is_divisible:
-                stream.seek(position if starts_line else position - 1)
-            else:
+        start = (position if starts_line else position - 1) * self.is_divisible
+        with self.open(start, max(0, stop - start)) as stream:
+            if not self.is_divisible:
                 stream.read(position)
             if not starts_line:
                 position += len(self._rest_of_line(stream, position)) - 1

@@ -87,6 +87,9 @@ class BucketLocation(Location):
     def open(self) -> BinaryIO:
         return io.BufferedReader(ObjectReader(self.bucket, self.key))
 
+    def open_at(self, start: int, expected: int) -> BinaryIO:
+        return io.BufferedReader(ObjectReader(self.bucket, self.key, start, expected))
+
     def read_bytes(self) -> bytes:
         return bytes(copy) if (copy := self.bucket.copies.view(self.key)) else self.read_version()[0]
 

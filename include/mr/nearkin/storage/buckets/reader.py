@@ -6,17 +6,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nearkin.storage.buckets.client import Bucket
 
-_LEAST_BYTES, _MOST_BYTES = 256 << 10, 8 << 20
+_LEAST_BYTES, _MOST_BYTES = 256 << 10, 16 << 20
 
 
 class ObjectReader(io.RawIOBase):
     """It fetches further ahead the longer it is read in order, and fails rather than mix two versions."""
 
-    def __init__(self, bucket: "Bucket", key: str) -> None:
-        self._bucket, self._key = bucket, key
-        copy = bucket.copies.view(key)
-        self._window, self._size, self._version = (copy, len(copy), {}) if copy else bucket.get(key, (0, _LEAST_BYTES))
-        self._window_start = self._position = 0
+    def __init__(self, bucket: "Bucket", key: str, start: int = 0, expected: int = 0) -> None:
+        """Its first request is for the ``expected`` bytes from ``start``, and a little more."""
+        self._bucket, self._key, self._position = bucket, key, start
+        copy, span = bucket.copies.view(key), (start, start + min(expected + _LEAST_BYTES, _MOST_BYTES))
+        self._window, self._size, self._version = (copy, len(copy), {}) if copy else bucket.get(key, span)
+        self._window_start = 0 if len(self._window) == self._size else start
 
     def readable(self) -> bool:
         return True

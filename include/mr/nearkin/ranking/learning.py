@@ -180,11 +180,12 @@ def learn(
     threads = min(threads, len(hits) // _EXAMPLES_A_THREAD + 1)
 
     is_few = len(hits) < _FEW_EXAMPLES
-    rounds = rounds or round(ROUNDS * (_SHARE_FOR_DRIFT if drifts and not is_few else 1))
+    checks = checks if sum(len(part.lengths) for part in checks) >= _LEAST_CHECKED else ()
+    # With few queries, chance counts for more, and twice as many short steps even it out.
+    rounds = rounds or round(ROUNDS * (1 if is_few else _SHARE_FOR_DRIFT if drifts else 1 if checks else 2))
     recipe = _RECIPE | {"num_threads": threads, "learning_rate": _LEARNING_RATE * ROUNDS / rounds}
     recipe |= _FOR_FEW if is_few else _FOR_DRIFT if drifts else {}
     data = lightgbm.Dataset([part.features.T for part in parts], hits, group=lengths, params=recipe)
-    checks = checks if sum(len(part.lengths) for part in checks) >= _LEAST_CHECKED else ()
     booster, watch = lightgbm.Booster(recipe, data), _Watch(checks, names)
     roots: list[dict[str, Any]] = []
     for done in range(0, rounds, _WATCHED_EVERY):

@@ -174,9 +174,7 @@ class Accumulator:
 
     def union(self, parts: Sequence[Rows]) -> Rows:
         """A 1 for each column that any of the parts has in that row, in ascending order."""
-        offsets = np.array([part.offsets for part in parts], np.int64)
-        columns = np.concatenate([part.columns for part in parts], dtype=np.uint32, casting="unsafe")
-        return Rows.of_ones(*_union(offsets, columns, self._marks))
+        return Rows.of_ones(*_distinct(*_places(beside(parts)), self._marks))
 
     def largest(
         self, rows: Rows, keep: int, least: float = ABOVE_ZERO, without: Rows | None = None, *, ranked: bool = True
@@ -332,18 +330,16 @@ def _look_up(offsets: Array, columns: Array, values: Array, wanted_offsets: Arra
 
 
 @kernel_writing("marks")
-def _union(offsets: Array, columns: Array, marks: Array) -> tuple[Array, Array]:
-    """``offsets`` has a row for each part, and ``columns`` those of one part after another's."""
-    ends, united = np.zeros(offsets.shape[1], np.int64), np.empty(len(columns), np.uint32)
+def _distinct(offsets: Array, columns: Array, marks: Array) -> tuple[Array, Array]:
+    """Each row's distinct columns, ascending. ``marks`` is all False before and after."""
+    ends, united = np.zeros(len(offsets), np.int64), np.empty(len(columns), np.uint32)
     keys, scratch = np.empty(len(columns) + 1, np.int64), np.empty((2, RANK_SORT_LIMIT), np.int64)
     for row in range(len(ends) - 1):
-        size, first = np.uint64(0), 0
-        for part in range(len(offsets)):
-            for entry in range(np.uint64(first + offsets[part, row]), np.uint64(first + offsets[part, row + 1])):
-                keys[size] = columns[entry]
-                size += np.uint64(not marks[columns[entry]])
-                marks[columns[entry]] = True
-            first += offsets[part, -1]
+        size = np.uint64(0)
+        for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            keys[size] = columns[entry]
+            size += np.uint64(not marks[columns[entry]])
+            marks[columns[entry]] = True
         if size <= RANK_SORT_LIMIT:
             rank_sort(keys, size, keys, scratch)
         else:

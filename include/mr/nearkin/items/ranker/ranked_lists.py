@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from nearkin.arrays import Array, to_arrow
+from nearkin.arrays import to_arrow
 from nearkin.contract.block import Block
 from nearkin.contract.task import Task
 from nearkin.formats.matching import text_array
@@ -77,13 +77,9 @@ class RankedLists:
             self.reasons.write(
                 named(owners, users),
                 named(items, rules.shown_ids(ids)),
-                _worded(signals, [signal.name for signal in self.fitted.signals]),
+                named(signals, text_array(signal.name for signal in self.fitted.signals)),
                 to_arrow(amounts),
-                _worded(phrases, self.fitted.phrases),
+                named(phrases, text_array(self.fitted.phrases)),
                 ids.take(to_arrow(because, because != ABSENT)),
             )
         return Rows.stack(parts)
-
-
-def _worded(numbers: Array, words: list[str]) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(to_arrow(numbers.view(np.int32)), text_array(words), safe=False)

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence, Sized
 from datetime import datetime
-from itertools import accumulate, chain
+from itertools import chain
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -112,7 +112,7 @@ class HistoryMaker:
 
 
 def _offsets(lists: Sequence[Sized]) -> Array:
-    return np.array([0, *accumulate(map(len, lists))])
+    return offsets_of(np.array([len(one) for one in lists]))
 
 
 def _joined(lists: Sequence[Sized], columns: Entries) -> Histories:
